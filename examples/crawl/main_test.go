@@ -1,0 +1,91 @@
+package main
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+)
+
+func command(ctx context.Context, stdin string, args ...string) (code int, stdout, stderr string) {
+	var out, errs strings.Builder
+	code = run(ctx, args, strings.NewReader(stdin), &out, &errs)
+	return code, out.String(), errs.String()
+}
+
+func TestCommandPrintsResultsAndExitStatus(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch _, password, _ := r.BasicAuth(); {
+		case r.URL.Path == "/loop":
+			http.Redirect(w, r, "/loop", http.StatusFound)
+		case password != "secret":
+			w.WriteHeader(http.StatusUnauthorized)
+		default:
+			_, _ = io.WriteString(w, r.UserAgent())
+		}
+	}))
+	defer server.Close()
+	host := server.Listener.Addr().String()
+	stopped, cancel := context.WithCancel(t.Context())
+	cancel()
+
+	for _, c := range []struct {
+		ctx                  context.Context
+		list, stdout, stderr string
+		code                 int
+	}{
+		{
+			t.Context(), "http://me:secret@HOST/?a&b",
+			`{"line":1,"url":"http://xxxxx@HOST/?a&b","status":200,"bytes":5}`,
+			"crawl: 1 fetched, 0 failed", exitOK,
+		},
+		{
+			t.Context(), "http://HOST/",
+			`{"line":1,"url":"http://HOST/","status":401}`,
+			"crawl: 0 fetched, 1 failed", exitIncomplete,
+		},
+		{
+			t.Context(), "http://secret@HOST/loop",
+			`{"line":1,"url":"http://xxxxx@HOST/loop","error":"stopped after 10 redirects"}`,
+			"crawl: 0 fetched, 1 failed", exitIncomplete,
+		},
+		{
+			t.Context(), "oops\nhttp://me:secret@HOST/",
+			`{"line":2,"url":"http://xxxxx@HOST/","status":200,"bytes":5}`,
+			"crawl: standard input, line 1: must start with http:// or https:// and a host\n" +
+				"crawl: 1 fetched, 0 failed, 1 skipped as bad", exitIncomplete,
+		},
+		{
+			stopped, "http://HOST/",
+			`{"line":1,"url":"http://HOST/","error":"interrupted","interrupted":true}`,
+			"crawl: 0 fetched, 0 failed, 1 interrupted", exitInterrupted,
+		},
+	} {
+		code, stdout, stderr := command(c.ctx, strings.ReplaceAll(c.list, "HOST", host), "-rate", "1000", "-user-agent", "bot/1", "-")
+		if stdout = strings.ReplaceAll(stdout, host, "HOST"); code != c.code || stdout != c.stdout+"\n" || stderr != c.stderr+"\n" {
+			t.Errorf("%q: got status %d and\n%s%swant status %d and\n%s\n%s", c.list, code, stdout, stderr, c.code, c.stdout, c.stderr)
+		}
+	}
+}
+
+func TestUnusableArgumentsNameTheCause(t *testing.T) {
+	for args, want := range map[string]string{
+		"-rate 0 -":               "-rate must be above 0",
+		"-rate NaN -":             "-rate must be above 0",
+		"-concurrency 0 -":        "-concurrency must be at least 1",
+		"-workers 3 -":            "-workers must be above -concurrency",
+		"-patience -1s -":         "-patience must not be negative",
+		"-speed 2 -":              "-speed",
+		"-rate 2":                 "give one file",
+		"urls.txt -rate 2":        "after the flags",
+		"missing.txt":             "missing.txt",
+		"http://me:secret@a.test": "echo URL | crawl -",
+	} {
+		code, stdout, stderr := command(t.Context(), "", strings.Fields(args)...)
+		if code != exitUnusable || stdout != "" || !strings.Contains(stderr, want) || strings.Contains(stderr, "secret") {
+			t.Errorf("%s: got status %d, %q, %q, want %q", args, code, stdout, stderr, want)
+		}
+	}
+}
