@@ -1,0 +1,52 @@
+package polite
+
+import (
+	"context"
+
+	"github.com/polite/polite/transport"
+)
+
+// The parts of a [Policy] that are also layers, and the types that layers report with.
+type (
+	// Retry says when and how a failed attempt is repeated. See [transport.Retry].
+	Retry = transport.Retry
+	// Breaker says when to stop calling a failing host. See [transport.Breaker].
+	Breaker = transport.Breaker
+	// Timeouts limits each phase of an attempt. See [transport.Timeouts].
+	Timeouts = transport.Timeouts
+	// Override holds one call's exceptions to its policy. See [transport.Override].
+	Override = transport.Override
+	// Error says why a call was ended, and when to come back. See [transport.Error].
+	Error = transport.Error
+	// Event is something that happened to a call. See [transport.Event].
+	Event = transport.Event
+	// EventKind says what an Event is about. See [transport.EventKind].
+	EventKind = transport.EventKind
+)
+
+// The kinds of [Event], which [transport.EventKind] describes. More may be added.
+const (
+	EventAttempt      = transport.EventAttempt
+	EventRetry        = transport.EventRetry
+	EventWait         = transport.EventWait
+	EventPause        = transport.EventPause
+	EventBreakerOpen  = transport.EventBreakerOpen
+	EventBreakerClose = transport.EventBreakerClose
+	EventRefused      = transport.EventRefused
+	EventDone         = transport.EventDone
+)
+
+// The reasons for an [Error]. Test for them with [errors.Is].
+var (
+	ErrCircuitOpen = transport.ErrCircuitOpen // the host keeps failing
+	ErrPaused      = transport.ErrPaused      // the host asked for a longer pause than the call can wait
+	ErrRateLimited = transport.ErrRateLimited // the call's turn would come after its deadline
+	ErrQueueFull   = transport.ErrQueueFull   // MaxQueue calls are waiting already
+	ErrTimeout     = transport.ErrTimeout     // one of the Timeouts ran out
+)
+
+// WithOverride returns a context whose requests use o. Fields that o leaves
+// zero keep what an earlier WithOverride gave them.
+func WithOverride(ctx context.Context, o Override) context.Context {
+	return transport.WithOverride(ctx, o)
+}

@@ -1,0 +1,220 @@
+// Package breaker is a circuit breaker whose cool-down doubles at each failed probe.
+//
+// It never waits and knows nothing of HTTP. Ask [Breaker.Hold] whether an
+// attempt may start, take a ticket with [Breaker.Pass] when it does, and hand
+// the ticket to [Breaker.Report] with the outcome.
+package breaker
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sony/gobreaker/v2"
+)
+
+// probeLease is how long a probe that has not reported keeps others out.
+const probeLease = 30 * time.Second
+
+// Settings say when a Breaker opens and for how long.
+type Settings struct {
+	Failures    int           // consecutive failures that open it; zero or less: never
+	Cooldown    time.Duration // from opening to the first probe
+	MaxCooldown time.Duration // where the doubling stops
+}
+
+// An Outcome is what an attempt showed about the host.
+type Outcome int8
+
+// The outcomes.
+const (
+	Neutral Outcome = iota // nothing either way
+	Success
+	Failure
+	// Repeat is a further failure of a call that has failed before. It counts
+	// only for a probe, so that one bad URL cannot open the breaker.
+	Repeat
+)
+
+// A Change is what a report did to the breaker.
+type Change int8
+
+// The changes.
+const (
+	Unchanged Change = iota
+	Opened           // also when a failed probe keeps it open
+	Closed
+	Vacated // a probe ended neutrally, and another may go
+)
+
+// gobreaker takes outcomes as errors.
+var (
+	errFailure = errors.New("failure")
+	errNeutral = errors.New("neutral")
+)
+
+// A Breaker guards one host. The zero value never opens. It is safe for concurrent use.
+type Breaker struct {
+	// These are written under mu, and spare a healthy host the lock.
+	open     atomic.Bool
+	troubled atomic.Bool   // machine is not nil
+	clock    atomic.Uint64 // ticks at each opening, closing and probe; a ticket is its reading
+
+	mu       sync.Mutex
+	settings Settings
+	// machine counts failures and admits probes. It exists from a failure to the next success.
+	machine   *gobreaker.TwoStepCircuitBreaker[struct{}]
+	oldest    uint64 // earlier tickets predate the last opening or closing, and are ignored
+	opened    time.Time
+	lastFail  time.Time
+	cooldown  time.Duration // gobreaker's timeout is fixed, so the doubling is kept here
+	probeDone func(error)   // reports the probe that holds the place, if one does
+	leaseEnd  time.Time
+}
+
+// Configure changes the settings and keeps the state, unless they turn the breaker off.
+func (b *Breaker) Configure(s Settings) {
+	s.MaxCooldown = max(s.MaxCooldown, s.Cooldown)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.settings = s
+	b.cooldown = min(b.cooldown, s.MaxCooldown)
+	if s.Failures <= 0 {
+		b.resetLocked()
+	}
+}
+
+// Hold says what keeps attempts back at now. since is when the breaker opened,
+// and is zero if it is closed. No attempt may start before until, unless
+// probing is true and the probe in flight reports sooner.
+func (b *Breaker) Hold(now time.Time) (since, until time.Time, probing bool) {
+	if !b.open.Load() {
+		return since, until, false
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.open.Load() {
+		return since, until, false
+	}
+	if b.probeDone != nil && now.Before(b.leaseEnd) {
+		return b.opened, b.leaseEnd, true
+	}
+	return b.opened, b.lastFail.Add(b.cooldown), false
+}
+
+// Pass records that an attempt starts, as the probe if one is due, and returns its ticket.
+func (b *Breaker) Pass(now time.Time) uint64 {
+	if ticket := b.clock.Load(); !b.open.Load() {
+		return ticket
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.open.Load() && !now.Before(b.leaseEnd) && !now.Before(b.lastFail.Add(b.cooldown)) {
+		b.endProbeLocked(errNeutral)
+		done, err := b.machine.Allow()
+		if err != nil { // Configure shortened the cool-down that the machine was made with
+			done = func(error) {}
+		}
+		b.probeDone, b.leaseEnd = done, now.Add(probeLease)
+		return b.clock.Add(1)
+	}
+	// The state changed since the caller asked Hold: the attempt belongs to the old one.
+	return b.oldest - 1
+}
+
+// Report takes the outcome of the attempt with the given ticket. With Opened
+// it also returns the time until the next probe.
+func (b *Breaker) Report(ticket uint64, o Outcome) (Change, time.Duration) {
+	if o != Failure && !b.troubled.Load() {
+		return Unchanged, 0
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case ticket < b.oldest || b.settings.Failures <= 0:
+	case b.open.Load():
+		return b.probedLocked(ticket, o)
+	case o == Success:
+		b.resetLocked()
+	case o == Failure:
+		return b.failedLocked()
+	}
+	return Unchanged, 0
+}
+
+func (b *Breaker) failedLocked() (Change, time.Duration) {
+	if b.machine == nil {
+		b.machine = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
+			Timeout:     max(b.settings.Cooldown-1, 1), // it half-opens only after its timeout, not at it
+			ReadyToTrip: func(c gobreaker.Counts) bool { return int64(c.ConsecutiveFailures) >= int64(b.settings.Failures) },
+			IsExcluded:  func(err error) bool { return errors.Is(err, errNeutral) },
+		})
+		b.troubled.Store(true)
+	}
+	if done, err := b.machine.Allow(); err == nil {
+		done(errFailure)
+	}
+	b.lastFail = time.Now()
+	if b.machine.State() == gobreaker.StateClosed {
+		return Unchanged, 0
+	}
+	b.open.Store(true)
+	b.oldest = b.clock.Add(1)
+	b.opened, b.cooldown = b.lastFail, b.settings.Cooldown
+	return Opened, b.cooldown
+}
+
+// probedLocked hears a probe. One that outlasted its lease still counts:
+// otherwise a host that always takes longer could never close the breaker.
+func (b *Breaker) probedLocked(ticket uint64, o Outcome) (Change, time.Duration) {
+	current := ticket == b.clock.Load()
+	switch {
+	case o == Success:
+		b.resetLocked()
+		return Closed, 0
+	case o == Neutral && current:
+		b.endProbeLocked(errNeutral)
+		return Vacated, 0
+	case o == Neutral:
+		return Unchanged, 0
+	case current:
+		b.endProbeLocked(errFailure)
+	}
+	b.lastFail = time.Now()
+	b.cooldown += min(b.cooldown, b.settings.MaxCooldown-b.cooldown)
+	return Opened, b.cooldown
+}
+
+func (b *Breaker) endProbeLocked(outcome error) {
+	if b.probeDone != nil {
+		b.probeDone(outcome)
+	}
+	b.probeDone, b.leaseEnd = nil, time.Time{}
+}
+
+// resetLocked closes the breaker. gobreaker has no reset, so the machine is dropped.
+func (b *Breaker) resetLocked() {
+	b.endProbeLocked(nil)
+	b.machine = nil
+	b.troubled.Store(false)
+	if b.open.Load() {
+		b.oldest = b.clock.Add(1)
+		b.open.Store(false)
+	}
+}
+
+// Concern returns the time up to which the breaker has shown distrust of the
+// host: its next probe if it is open, its last failure if it has counted any,
+// and otherwise zero.
+func (b *Breaker) Concern() (until time.Time, open bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case b.open.Load():
+		return b.lastFail.Add(b.cooldown), true
+	case b.machine != nil:
+		return b.lastFail, false
+	}
+	return time.Time{}, false
+}

@@ -1,0 +1,91 @@
+// Package hostname gives all spellings of a host one form.
+package hostname
+
+import (
+	"net/netip"
+	"net/url"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/net/idna"
+)
+
+// Canonical returns the one form of a URL's host: lower case, punycode, no
+// trailing dot, and no port if it is 80 or 443. It does not allocate for a
+// host that has that form already.
+func Canonical(hostport string) string {
+	name, port := Split(hostport)
+	newName, newPort := Name(name), Port(port)
+	if newPort == "80" || newPort == "443" {
+		newPort = ""
+	}
+	switch {
+	case newPort == "":
+		return newName
+	case newName == name && newPort == port:
+		return hostport
+	}
+	return newName + ":" + newPort
+}
+
+// Split separates name and port. An IPv6 address keeps its brackets.
+func Split(hostport string) (name, port string) {
+	for i := len(hostport) - 1; i >= 0; i-- {
+		if c := hostport[i]; c == ':' {
+			return hostport[:i], hostport[i+1:]
+		} else if c < '0' || c > '9' {
+			break
+		}
+	}
+	return hostport, ""
+}
+
+// Port returns port without leading zeros.
+func Port(port string) string {
+	for len(port) > 1 && port[0] == '0' {
+		port = port[1:]
+	}
+	return port
+}
+
+// Name returns the one form of a host name or address without a port.
+func Name(name string) string {
+	if inner, ok := strings.CutPrefix(name, "["); ok {
+		if addr, err := netip.ParseAddr(strings.TrimSuffix(inner, "]")); err == nil {
+			if addr.Is4In6() {
+				return addr.Unmap().String()
+			}
+			var buf [64]byte
+			if short := append(addr.AppendTo(append(buf[:0], '[')), ']'); string(short) != name {
+				return string(short)
+			}
+			return name
+		}
+	}
+	for i := range len(name) {
+		if c := name[i]; c >= utf8.RuneSelf || 'A' <= c && c <= 'Z' {
+			name = fold(name)
+			break
+		}
+	}
+	return strings.TrimSuffix(name, ".")
+}
+
+// fold maps a name as net/http does before it dials, and to lower case.
+func fold(name string) string {
+	if ascii, err := idna.Lookup.ToASCII(name); err == nil {
+		return ascii
+	}
+	return strings.ToLower(name)
+}
+
+// DialedPort returns the port that a request for u goes to.
+func DialedPort(u *url.URL) string {
+	if _, port := Split(u.Host); port != "" {
+		return Port(port)
+	}
+	if u.Scheme == "http" {
+		return "80"
+	}
+	return "443"
+}

@@ -1,0 +1,63 @@
+// Package pattern parses the keys of host rules.
+package pattern
+
+import (
+	"errors"
+	"net/netip"
+	"strconv"
+	"strings"
+
+	"github.com/polite/polite/internal/hostname"
+)
+
+// A Pattern is a rule's key in canonical form, so that two spellings are equal.
+type Pattern struct {
+	Name     string // without "*."
+	Wildcard bool   // it matches the names under Name, and not Name
+	Port     string // empty: any
+}
+
+// Parse reads example.com, example.com:8443 or *.example.com. Its error says how to mend the key.
+func Parse(key string) (Pattern, error) {
+	var p Pattern
+	switch {
+	case key == "" || key == "*":
+		return p, errors.New("names no host: settings for all hosts go in Default")
+	case strings.Contains(key, "://"):
+		return p, errors.New("has a scheme: write the host alone, as in example.com; a rule covers http and https")
+	case strings.ContainsAny(key, "/?#@"):
+		return p, errors.New("is not a host: write the host alone, as in example.com")
+	}
+	rest, wildcard := strings.CutPrefix(key, "*.")
+	name, port := hostname.Split(rest)
+	p = Pattern{Name: hostname.Name(name), Wildcard: wildcard, Port: hostname.Port(port)}
+	if err := checkName(p); err != nil {
+		return p, err
+	}
+	if n, err := strconv.ParseUint(port, 10, 16); name != rest && (err != nil || n == 0) {
+		return p, errors.New("has a bad port: give a number from 1 to 65535, or none for any port")
+	}
+	return p, nil
+}
+
+func checkName(p Pattern) error {
+	if inner, ok := strings.CutPrefix(p.Name, "["); ok {
+		inner, closed := strings.CutSuffix(inner, "]")
+		if _, err := netip.ParseAddr(inner); err != nil || !closed || p.Wildcard {
+			return errors.New("is not an IPv6 address: write one as in [::1] or [::1]:8080")
+		}
+		return nil
+	}
+	switch {
+	case strings.Contains(p.Name, "*"):
+		return errors.New(`has a misplaced *: the only wildcard is a leading "*.", as in *.example.com`)
+	case strings.Contains(p.Name, ":"):
+		return errors.New("has a stray colon: a port is a number, and an IPv6 address goes in brackets, as in [::1]:8080")
+	}
+	for label := range strings.SplitSeq(p.Name, ".") {
+		if label == "" || strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-_") != "" {
+			return errors.New("is not a host name: write one as in example.com or *.example.com, without spaces")
+		}
+	}
+	return nil
+}

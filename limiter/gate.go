@@ -1,0 +1,231 @@
+package limiter
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// Limits are a Gate's settings. Zero or less means no limit.
+type Limits struct {
+	Rate        float64       // attempts a second
+	Burst       int           // in any span T at most Burst + Rate*T attempts start; at least 1
+	Jitter      time.Duration // a random 0..Jitter is added to each gap
+	Concurrency int           // attempts between Enter and Leave
+	MaxQueue    int           // calls waiting
+	MaxPause    time.Duration // the longest pause that Throttled can cause
+}
+
+// A Guard, such as a circuit breaker, can hold a Gate shut for reasons of its
+// own. The gate calls it with its lock held.
+type Guard interface {
+	// Hold returns when the guard shut, or zero if it has not, and the time
+	// before which nothing may pass. If early is true that may change at any
+	// moment; the guard's owner then calls [Gate.Recheck].
+	Hold(now time.Time) (since, until time.Time, early bool)
+	// Pass notes that an attempt starts, and returns [Call.Ticket].
+	Pass(now time.Time) uint64
+}
+
+// A Gate admits attempts to one host. The zero value has no limits. It is safe
+// for concurrent use.
+type Gate struct {
+	Guard Guard // optional; set it before use
+
+	mu       sync.Mutex
+	limits   Limits
+	queue    queue
+	bucket   bucket
+	pause    pause
+	inFlight int
+	calls    uint64    // that have arrived so far
+	sweepAt  time.Time // when a waiter's patience with the guard runs out; zero: not foreseen
+
+	// waits is a set of clocks, of which the one for the cause that holds the
+	// head runs. A call reads them on joining and on leaving the queue.
+	waits     Waits
+	cause     Cause
+	causeFrom time.Time
+}
+
+// SetLimits changes the limits, for waiting calls too. It grants no fresh burst.
+func (g *Gate) SetLimits(l Limits) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now := time.Now()
+	g.limits = l
+	g.bucket.jitter = l.Jitter
+	g.bucket.set(now, l.Rate, l.Burst, g.calls > 0)
+	g.sweepLocked(now)
+}
+
+// Enter waits until c may start an attempt, which the caller ends with
+// [Gate.Leave]. It fails with ctx's error, or with a [*Refusal] as soon as the
+// wait is known to be in vain.
+func (g *Gate) Enter(ctx context.Context, c *Call) error {
+	c.Waited = Waits{}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now := time.Now() // read under the lock, so that the bucket never sees time go back
+	isNew := c.age == 0
+	if isNew {
+		g.calls++
+		c.age, c.pauseMark = g.calls, g.pause.clock(now)
+	}
+	before, ahead := g.queue.place(c)
+	if ahead == 0 && g.admitLocked(c, now) {
+		return nil
+	}
+	if r := g.refusalLocked(c, now, now, ahead); r != nil {
+		return r
+	}
+	if isNew && g.limits.MaxQueue > 0 && g.queue.len >= g.limits.MaxQueue {
+		at, _ := g.holdLocked(now)
+		return &Refusal{Cause: ByConcurrency, RetryAt: later(at, now.Add(unknownWait))}
+	}
+	if c.wake == nil {
+		c.wake = make(chan struct{}, 1)
+	}
+	joined := g.waitsLocked(now)
+	g.queue.insert(c, before)
+	err := g.waitLocked(ctx, c, now)
+	for cause, d := range g.waits {
+		c.Waited[cause] = d - joined[cause]
+	}
+	return err
+}
+
+// waitLocked returns once c has left the queue. It unlocks while it sleeps.
+func (g *Gate) waitLocked(ctx context.Context, c *Call, now time.Time) error {
+	for c.refusal == nil {
+		var sleep time.Duration
+		if err := ctx.Err(); err != nil {
+			g.queue.remove(c)
+			return err
+		}
+		if c == g.queue.head {
+			if g.admitLocked(c, now) {
+				return nil
+			}
+			sleep = g.planLocked(now)
+		}
+		g.mu.Unlock()
+		c.sleep(ctx, sleep)
+		g.mu.Lock()
+		now = time.Now()
+		g.waitsLocked(now)
+		if !g.sweepAt.IsZero() && !now.Before(g.sweepAt) {
+			g.sweepLocked(now)
+		}
+	}
+	r := c.refusal
+	c.refusal = nil
+	return r
+}
+
+// planLocked notes what holds the head, and returns how long it should sleep
+// at most, or zero if only someone else can end the wait.
+func (g *Gate) planLocked(now time.Time) time.Duration {
+	at, cause := g.holdLocked(now)
+	g.cause = cause
+	if cause == ByConcurrency {
+		at = time.Time{}
+	}
+	if at = earlier(at, g.sweepAt); at.IsZero() {
+		return 0
+	}
+	return max(at.Sub(now), 1)
+}
+
+// holdLocked returns what keeps the next attempt back first, and until when.
+func (g *Gate) holdLocked(now time.Time) (time.Time, Cause) {
+	if until := g.pause.until(); now.Before(until) {
+		return until, ByPause
+	}
+	if _, until, _ := g.guardHold(now); now.Before(until) {
+		return until, ByGuard
+	}
+	if g.fullLocked() {
+		return now, ByConcurrency
+	}
+	return g.bucket.due(now, 0), ByRate
+}
+
+func (g *Gate) guardHold(now time.Time) (since, until time.Time, early bool) {
+	if g.Guard == nil {
+		return since, until, false
+	}
+	return g.Guard.Hold(now)
+}
+
+func (g *Gate) fullLocked() bool {
+	return g.limits.Concurrency > 0 && g.inFlight >= g.limits.Concurrency
+}
+
+// admitLocked lets c through, and out of the queue, if nothing holds it. No call is ahead of c.
+func (g *Gate) admitLocked(c *Call, now time.Time) bool {
+	shut, until, _ := g.guardHold(now)
+	if g.fullLocked() || now.Before(until) || g.pause.holds(now) || !g.bucket.take(now) {
+		return false
+	}
+	g.inFlight++
+	c.wave = g.pause.waves
+	if c == g.queue.head {
+		g.queue.remove(c)
+	}
+	if g.Guard != nil {
+		c.Ticket = g.Guard.Pass(now)
+	}
+	if !shut.IsZero() {
+		g.sweepLocked(now) // those behind now wait for this attempt's result
+	}
+	return true
+}
+
+// waitsLocked brings the clocks of waiting up to now and reads them.
+func (g *Gate) waitsLocked(now time.Time) Waits {
+	if !g.causeFrom.IsZero() {
+		g.waits[g.cause] += now.Sub(g.causeFrom)
+	}
+	g.causeFrom = now
+	return g.waits
+}
+
+// Leave frees the slot that a successful Enter took.
+func (g *Gate) Leave() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.fullLocked() {
+		g.queue.wakeHead()
+	}
+	g.inFlight--
+}
+
+// Recheck tells the gate that its guard has changed its mind.
+func (g *Gate) Recheck() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.sweepLocked(time.Now())
+}
+
+// Status is a Gate's state at one moment.
+type Status struct {
+	InFlight, Queued int
+	PausedUntil      time.Time // zero if it is not paused
+	Rested           bool      // the bucket is as a new one would be
+}
+
+// Status returns the gate's present state.
+func (g *Gate) Status() Status {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now := time.Now()
+	s := Status{InFlight: g.inFlight, Queued: g.queue.len, Rested: g.bucket.rested(now)}
+	if g.pause.holds(now) {
+		s.PausedUntil = g.pause.until()
+	}
+	return s
+}

@@ -1,0 +1,58 @@
+package limiter
+
+// A queue holds waiting calls, oldest first.
+type queue struct {
+	head, tail *Call
+	len        int
+}
+
+// place returns the call that c would stand before, or nil for the end, and
+// how many would be ahead of it. Only retries are not the youngest, and only
+// other retries can be older than they are, so the walk is short.
+func (q *queue) place(c *Call) (before *Call, ahead int) {
+	if q.tail == nil || q.tail.age < c.age {
+		return nil, q.len
+	}
+	for before = q.head; before.age < c.age; before = before.next {
+		ahead++
+	}
+	return before, ahead
+}
+
+func (q *queue) insert(c, before *Call) {
+	c.next = before
+	if before != nil {
+		c.prev, before.prev = before.prev, c
+	} else {
+		c.prev, q.tail = q.tail, c
+	}
+	if c.prev != nil {
+		c.prev.next = c
+	} else {
+		q.head = c
+	}
+	q.len++
+}
+
+// remove takes c out and wakes the call that becomes the head by it.
+func (q *queue) remove(c *Call) {
+	if c.next != nil {
+		c.next.prev = c.prev
+	} else {
+		q.tail = c.prev
+	}
+	if c.prev != nil {
+		c.prev.next = c.next
+	} else {
+		q.head = c.next
+		q.wakeHead()
+	}
+	c.prev, c.next = nil, nil
+	q.len--
+}
+
+func (q *queue) wakeHead() {
+	if q.head != nil {
+		q.head.nudge()
+	}
+}

@@ -1,0 +1,117 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/polite/polite/internal/hostname"
+)
+
+// A call is what the layers know of one RoundTrip. Only the caller's goroutine writes to it.
+type call struct {
+	req      *http.Request // the caller's, never changed
+	host     string
+	base     http.RoundTripper
+	route    *Route
+	state    *state
+	lanes    []*lane
+	override Override
+	deadline time.Time // the context's or Timeout.Total's, whichever is first
+	marked   retrying
+
+	// The request body for the next attempt. The call must close it until the base takes it.
+	body    io.ReadCloser
+	getBody func() (io.ReadCloser, error)
+
+	attempts int
+	outcome  outcome        // of the latest attempt, or of what prevented it
+	resp     *http.Response // the latest, to be closed if a hook panics
+
+	firstSeat seat
+	moreSeats []seat
+
+	began  time.Time     // set only when observed
+	waited time.Duration // since the previous attempt
+	events []Event       // noted but not yet delivered
+}
+
+// hostOf returns the canonical host of req. On an error it closes the body.
+func hostOf(req *http.Request) (string, error) {
+	if req.URL == nil {
+		closeBody(req.Body)
+		return "", errors.New("polite: the request has no URL: make it with http.NewRequest")
+	}
+	return hostname.Canonical(req.URL.Host), nil
+}
+
+func closeBody(body io.ReadCloser) {
+	if body != nil {
+		_ = body.Close()
+	}
+}
+
+// run sends the call down its route.
+func (c *call) run() (*http.Response, error) {
+	c.body, c.getBody = c.req.Body, c.req.GetBody
+	defer func() {
+		closeBody(c.body)
+		if c.resp != nil {
+			closeBody(c.resp.Body)
+		}
+	}()
+	ctx := c.req.Context()
+	if err := c.override.load(ctx); err != nil {
+		return nil, err
+	}
+	c.deadline, _ = ctx.Deadline()
+	if c.route.retries {
+		c.marked.Context = ctx
+		ctx = &c.marked
+	}
+	if c.observed() {
+		c.began = time.Now()
+	}
+
+	resp, err := c.route.top.roundTrip(ctx, c)
+
+	c.noteDone(resp, err)
+	c.flush()
+	c.resp = nil // now the caller's to close
+	return resp, err
+}
+
+// sleep waits for d, or returns an error that matches ctx's.
+func (c *call) sleep(ctx context.Context, d time.Duration) error {
+	if d <= 0 {
+		return nil
+	}
+	t := time.NewTimer(d)
+	defer t.Stop()
+	select {
+	case <-t.C:
+		return nil
+	case <-ctx.Done():
+		return c.abandon(ctx)
+	}
+}
+
+// misses reports whether a wait of d from now would not end before the deadline.
+func (c *call) misses(d time.Duration) bool {
+	return !c.deadline.IsZero() && d >= time.Until(c.deadline)
+}
+
+// retrying marks the context beneath a Retry layer, so that a second one down
+// there does not multiply the attempts.
+type retrying struct{ context.Context }
+
+type retryingKey struct{}
+
+func (r *retrying) Value(key any) any {
+	if key == (retryingKey{}) {
+		return r
+	}
+	return r.Context.Value(key)
+}

@@ -1,0 +1,105 @@
+package transport
+
+import (
+	"net/http"
+	"strconv"
+	"time"
+)
+
+// An EventKind says what an [Event] is about.
+type EventKind int8
+
+// The kinds of event. More may be added.
+const (
+	// EventAttempt is a request that went to the base. Wait is how long it was held back, Elapsed how long the
+	// response headers took, and Cause is empty or one of throttled, status, error, timeout and canceled.
+	EventAttempt EventKind = iota + 1
+	// EventRetry is the decision to try again after at least Wait. Cause, Status and Err are the last attempt's.
+	EventRetry
+	// EventWait is time that a call spent in the queue. Cause is rate, concurrency, pause or breaker.
+	EventWait
+	// EventPause is a pause of the whole host for Wait.
+	EventPause
+	// EventBreakerOpen is a breaker that opens, or stays open after a failed probe. The next probe is after Wait.
+	EventBreakerOpen
+	// EventBreakerClose is a breaker that closes.
+	EventBreakerClose
+	// EventRefused is an attempt that was not made, because its wait would be in vain. Cause is as for EventWait.
+	EventRefused
+	// EventDone ends every call. Attempt is the number made and Elapsed the time since the call began. Cause is
+	// empty if it succeeded, and otherwise as for EventAttempt, or refused.
+	EventDone
+)
+
+var kindNames = [...]string{
+	EventAttempt: "attempt", EventRetry: "retry", EventWait: "wait", EventPause: "pause",
+	EventBreakerOpen: "breaker_open", EventBreakerClose: "breaker_close", EventRefused: "refused", EventDone: "done",
+}
+
+func (k EventKind) String() string {
+	if k > 0 && int(k) < len(kindNames) {
+		return kindNames[k]
+	}
+	return "EventKind(" + strconv.Itoa(int(k)) + ")"
+}
+
+// An Event is something that happened to a call. It holds no userinfo, query
+// string or header value. It may gain fields.
+type Event struct {
+	Kind               EventKind
+	Host, Method, Path string
+	Attempt            int // the attempts that the call has made so far
+	Status             int // of the response, or zero
+	Wait, Elapsed      time.Duration
+	Err                error
+	Cause              string // a word that depends on Kind
+}
+
+func (c *call) observed() bool {
+	return c.route.observe.OnEvent != nil || c.route.observe.Logger != nil
+}
+
+// note records an event for the next flush. Delivering it at once would let a
+// slow hook come between a token and its request, or a throttle and its pause.
+func (c *call) note(e Event) {
+	if !c.observed() {
+		return
+	}
+	e.Host, e.Method, e.Path, e.Attempt = c.host, c.method(), c.req.URL.Path, c.attempts
+	e.Err = redact(e.Err, c.req)
+	c.events = append(c.events, e)
+}
+
+func (c *call) flush() {
+	for _, e := range c.events {
+		c.route.observe.deliver(c.req.Context(), e)
+	}
+	c.events = c.events[:0]
+}
+
+func (c *call) noteAttempt(began time.Time, resp *http.Response, err error) {
+	if c.observed() {
+		c.note(Event{Kind: EventAttempt, Cause: causes[c.outcome.verdict], Status: statusOf(resp), Err: err, Wait: c.waited, Elapsed: time.Since(began)})
+	}
+	c.waited = 0
+}
+
+func (c *call) noteDone(resp *http.Response, err error) {
+	if c.observed() {
+		c.note(Event{Kind: EventDone, Cause: causes[c.outcome.verdict], Status: statusOf(resp), Err: err, Elapsed: time.Since(c.began)})
+	}
+}
+
+func (c *call) method() string {
+	if c.req.Method == "" {
+		return http.MethodGet
+	}
+	return c.req.Method
+}
+
+func statusOf(resp *http.Response) int {
+	if resp == nil {
+		return 0
+	}
+	return resp.StatusCode
+}

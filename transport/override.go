@@ -1,0 +1,38 @@
+package transport
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/polite/polite/internal/setting"
+)
+
+// An Override holds one call's exceptions to the settings. Zero fields change nothing.
+type Override struct {
+	Attempts   int           // replaces Retry.Attempts
+	Idempotent bool          // the request is safe to repeat, whatever its method
+	MaxWait    time.Duration // replaces MaxWait
+	Timeout    Timeouts      // each field that is set replaces that timeout
+}
+
+// WithOverride returns a context whose requests use o. Fields that o leaves
+// zero keep what an earlier WithOverride gave them.
+func WithOverride(ctx context.Context, o Override) context.Context {
+	if outer, ok := ctx.Value(setting.OverrideKey{}).(*Override); ok {
+		o = setting.Inherit(o, *outer)
+	}
+	return context.WithValue(ctx, setting.OverrideKey{}, &o)
+}
+
+// load reads and checks the override of ctx, if it has one.
+func (o *Override) load(ctx context.Context) error {
+	set, ok := ctx.Value(setting.OverrideKey{}).(*Override)
+	if !ok {
+		return nil
+	}
+	*o = *set
+	return setting.Join("polite", setting.Check("Override", *set))
+}
+
+func (c *call) maxWait() time.Duration { return cmp.Or(c.override.MaxWait, c.route.maxWait) }

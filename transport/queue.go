@@ -1,0 +1,88 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/polite/polite/breaker"
+	"github.com/polite/polite/internal/setting"
+	"github.com/polite/polite/limiter"
+)
+
+// A queue is the step where calls wait for neighbouring Breaker, Concurrency
+// and RateLimit layers. With a queue each, a call could pass one and then go
+// stale in the next: tokens would bunch up behind the semaphore, retries lose
+// their place, and requests reach a host whose breaker has opened since.
+//
+// Each of these layers adds its settings to the queue, and a step beneath it
+// that hears the response. The slot is freed only after all of them have.
+type queue struct {
+	next        step
+	index       int // of its lane in a state, and its seat in a call
+	limits      limiter.Limits
+	breaker     breaker.Settings
+	breakerWait time.Duration
+
+	hasBreaker, hasConcurrency, hasRate bool
+}
+
+// queueOver returns next if it is a queue with room for the layer, and otherwise a new queue above it.
+func (r *Route) queueOver(next step, taken func(*queue) *bool) *queue {
+	q, ok := next.(*queue)
+	if !ok || *taken(q) {
+		q = &queue{next: next, index: len(r.queues), limits: limiter.Limits{MaxQueue: setting.MaxQueue}}
+		r.queues = append(r.queues, q)
+	}
+	*taken(q) = true
+	return q
+}
+
+// A lane is what one host's state holds for one queue.
+type lane struct {
+	gate    limiter.Gate
+	breaker breaker.Breaker
+}
+
+// A seat is what one call holds for one queue.
+type seat struct {
+	limiter.Call
+	slotKept bool // the response body frees the slot of the latest attempt
+	failed   bool // the breaker has counted a failure of this call
+}
+
+func (c *call) seat(q *queue) *seat {
+	if q.index == 0 {
+		return &c.firstSeat
+	}
+	if c.moreSeats == nil {
+		c.moreSeats = make([]seat, len(c.route.queues)-1)
+	}
+	return &c.moreSeats[q.index-1]
+}
+
+func (q *queue) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
+	gate, seat := &c.lanes[q.index].gate, c.seat(q)
+	seat.Deadline, seat.MaxWait, seat.GuardWait = c.deadline, c.maxWait(), q.breakerWait
+	err := gate.Enter(ctx, &seat.Call)
+	for cause, d := range seat.Waited {
+		if d > 0 {
+			c.waited += d
+			c.note(Event{Kind: EventWait, Cause: refusals[cause].name, Wait: d})
+		}
+	}
+	if err != nil {
+		if r, ok := errors.AsType[*limiter.Refusal](err); ok {
+			return nil, c.refuse(r)
+		}
+		return nil, c.abandon(ctx)
+	}
+	seat.slotKept = false
+	defer func() {
+		if !seat.slotKept {
+			gate.Leave()
+		}
+	}()
+	return q.next.roundTrip(ctx, c)
+}

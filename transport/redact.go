@@ -1,0 +1,44 @@
+package transport
+
+import (
+	"net/http"
+	"regexp"
+	"strings"
+)
+
+var (
+	urlUserinfo = regexp.MustCompile(`://[^/?#\s"]*@`)
+	urlQuery    = regexp.MustCompile(`(/[^?\s"]*)\?[^\s"]+`)
+)
+
+// minSecret is the length from which a value is taken out of a message wherever
+// it stands. Shorter ones, such as "1" or "gzip", would match by accident.
+const minSecret = 6
+
+// redact returns err, or a stand-in that matches it if its text quotes a URL's
+// userinfo or query or one of req's header values, as a base transport's may.
+func redact(err error, req *http.Request) error {
+	if err == nil {
+		return nil
+	}
+	full := err.Error()
+	text := urlUserinfo.ReplaceAllString(urlQuery.ReplaceAllString(full, "$1"), "://")
+	hide := func(secret string) {
+		if len(secret) >= minSecret {
+			text = strings.ReplaceAll(text, secret, "[hidden]")
+		}
+	}
+	password, _ := req.URL.User.Password()
+	hide(req.URL.RawQuery)
+	hide(password)
+	hide(req.URL.User.Username())
+	for _, values := range req.Header {
+		for _, v := range values {
+			hide(v)
+		}
+	}
+	if text == full {
+		return err
+	}
+	return &reason{text, []error{err}}
+}

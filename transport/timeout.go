@@ -1,0 +1,117 @@
+package transport
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptrace"
+	"time"
+
+	"github.com/polite/polite/internal/setting"
+)
+
+// Timeouts is the layer that limits each phase of an attempt. Only Attempt and
+// Total cut a download that keeps flowing, a slow consumer or a slow upload
+// source; none cuts an upgraded connection. Each may be Off.
+type Timeouts struct {
+	// Connect covers DNS, dial and TLS, where the base reports them through httptrace. The default is 10s.
+	Connect time.Duration
+	// Write covers one blocked write of the upload. The default is 5m, since socket buffers hide slow progress.
+	Write time.Duration
+	// Header runs from the request being sent to the response headers. The default is 1m for GET and HEAD, else 10m.
+	Header time.Duration
+	// Read covers one read of the response body that gets no byte. The default is 10m.
+	Read time.Duration
+	// Attempt covers one attempt, body included. The default is Off.
+	Attempt time.Duration
+	// Total covers the whole call, waits and body included, wherever in a chain the layer stands. The default is Off.
+	Total time.Duration
+}
+
+func (l Timeouts) over(next step, r *Route) step {
+	r.total = cmp.Or(l.Total, Off)
+	return &attemptTimer{l, next}
+}
+
+// A totalTimer applies Timeouts.Total from the top of the route.
+type totalTimer struct{ next step }
+
+func (t *totalTimer) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
+	total := cmp.Or(c.override.Timeout.Total, c.route.total)
+	if total <= 0 {
+		return t.next.roundTrip(ctx, c)
+	}
+	w := &watch{whole: wholeCall}
+	w.limits[wholeCall] = total
+	ctx, cancel := context.WithCancelCause(ctx)
+	w.begin(c, cancel)
+	if !c.misses(total) {
+		c.deadline = w.start.Add(total)
+	}
+	c.body = w.watchUpload(c.body)
+	return w.around(ctx, t.next)
+}
+
+// An attemptTimer applies the other timeouts.
+type attemptTimer struct {
+	Timeouts
+	next step
+}
+
+func (t *attemptTimer) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
+	o := &c.override.Timeout
+	w := &watch{whole: wholeAttempt}
+	w.limits[connecting] = cmp.Or(o.Connect, t.Connect, setting.ConnectTimeout)
+	w.limits[writing] = cmp.Or(o.Write, t.Write, setting.WriteTimeout)
+	w.limits[awaiting] = cmp.Or(o.Header, t.Header, setting.HeaderTimeout(c.req.Method))
+	w.limits[reading] = cmp.Or(o.Read, t.Read, setting.ReadTimeout)
+	w.limits[wholeAttempt] = cmp.Or(o.Attempt, t.Attempt)
+	w.trace.GetConn, w.trace.GotConn = w.getConn, w.gotConn
+	ctx, cancel := context.WithCancelCause(ctx)
+	w.begin(c, cancel)
+
+	getBody := c.getBody
+	c.body, c.getBody = w.watchUpload(c.body), w.watchRewinds(getBody)
+	resp, err := w.around(httptrace.WithClientTrace(ctx, &w.trace), t.next)
+	c.getBody = getBody
+
+	if err != nil {
+		if traced, connected := w.connection(); traced {
+			c.outcome.unsent = !connected
+		}
+	}
+	return resp, err
+}
+
+// A timeoutError is the cause of a context that a watch cancelled.
+type timeoutError struct {
+	phase phase
+	limit time.Duration
+}
+
+var timeoutTexts = [numPhases]struct{ what, field string }{
+	connecting:   {"no connection", "Connect"},
+	writing:      {"the upload made no progress", "Write"},
+	awaiting:     {"no response headers", "Header"},
+	reading:      {"no byte of the response body", "Read"},
+	wholeAttempt: {"the attempt did not finish", "Attempt"},
+	wholeCall:    {"the call did not finish", "Total"},
+}
+
+func (e *timeoutError) Error() string {
+	t := timeoutTexts[e.phase]
+	return fmt.Sprintf("%v: %s within %v: raise Timeout.%s to wait longer", ErrTimeout, t.what, e.limit, t.field)
+}
+
+func (e *timeoutError) Unwrap() []error { return []error{ErrTimeout, context.DeadlineExceeded} }
+
+// timedOut returns the timeout that ended ctx, if one did.
+func timedOut(ctx context.Context) *timeoutError {
+	if ctx.Err() == nil {
+		return nil
+	}
+	t, _ := errors.AsType[*timeoutError](context.Cause(ctx))
+	return t
+}

@@ -1,0 +1,201 @@
+package transport
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"sync"
+	"time"
+
+	"github.com/polite/polite/limiter"
+)
+
+// idleSlot is how long a body that nobody touches keeps its slot.
+const idleSlot = 30 * time.Second
+
+// A phase is what an attempt is waiting for, and so which limit applies.
+type phase int8
+
+const (
+	awaiting   phase = iota // the response headers; also all that the base does not report
+	connecting              // a connection
+	sourcing                // the caller's upload source, which has no limit
+	writing                 // the server, to take more of the upload
+	reading                 // the server, for more of the body
+	idle                    // the caller, to read; the limit frees the slot and cuts nothing
+	wholeAttempt
+	wholeCall
+	numPhases
+)
+
+// A watch follows an attempt, or a whole call, to the end of the response body,
+// which it wraps. It enforces timeouts and owns the slot.
+//
+// It has one timer, which is seldom moved: a change of phase only notes the
+// time, and the timer, when it fires early, sets itself for what is then due.
+type watch struct {
+	call    *call
+	cancel  context.CancelCauseFunc // nil if it only holds a slot
+	start   time.Time
+	whole   phase  // whose limit counts from start
+	check   func() // checkLimits, bound once
+	trace   httptrace.ClientTrace
+	hasSlot bool // keep has been called
+
+	mu     sync.Mutex
+	limits [numPhases]time.Duration // zero or less: none
+	phase  phase
+	since  time.Duration // when the phase began; like alarm, counted from start
+	timer  *time.Timer
+	alarm  time.Duration // when timer fires; zero if it will not
+
+	traced, connected bool // the base asked for a connection; it got one
+	upload            *upload
+	uploading         bool // upload has not been read to its end
+
+	body    io.ReadCloser // nil until the response is there
+	closed  bool
+	slot    *limiter.Gate
+	slotCtx context.Context
+	unwatch func() bool // stops the watch on slotCtx
+	expired *timeoutError
+	done    bool
+}
+
+// begin starts the clock.
+func (w *watch) begin(c *call, cancel context.CancelCauseFunc) {
+	w.call, w.cancel, w.start, w.check = c, cancel, time.Now(), w.checkLimits
+	if cancel == nil {
+		return
+	}
+	first := idleSlot // the shortest limit of all, so that a quick attempt never moves the timer
+	for _, limit := range w.limits {
+		if limit > 0 {
+			first = min(first, limit)
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.armLocked(first, 0)
+}
+
+// around runs next, and goes on to watch the body of its response.
+func (w *watch) around(ctx context.Context, next step) (resp *http.Response, err error) {
+	wrapped := false
+	defer func() {
+		if !wrapped {
+			w.finish()
+		}
+	}()
+	resp, err = next.roundTrip(ctx, w.call)
+	if wrapped = err == nil && resp.Body != http.NoBody; wrapped {
+		w.wrap(resp)
+	}
+	return resp, err
+}
+
+// enterLocked begins a phase.
+func (w *watch) enterLocked(p phase) {
+	w.phase, w.since = p, time.Since(w.start)
+	w.planLocked(w.since)
+}
+
+// dueLocked returns the limit that runs out first and when, or zero if none applies.
+func (w *watch) dueLocked() (phase, time.Duration) {
+	whole, limit := w.limits[w.whole], w.limits[w.phase]
+	if limit > 0 && w.since+limit > 0 && (whole <= 0 || w.since+limit < whole) {
+		return w.phase, w.since + limit
+	}
+	return w.whole, max(whole, 0)
+}
+
+func (w *watch) planLocked(now time.Duration) {
+	if _, due := w.dueLocked(); due > 0 && !w.done && (w.alarm == 0 || due < w.alarm) {
+		w.armLocked(due, now)
+	}
+}
+
+func (w *watch) armLocked(due, now time.Duration) {
+	w.alarm = due
+	if w.timer == nil {
+		w.timer = time.AfterFunc(due-now, w.check)
+	} else {
+		w.timer.Reset(due - now)
+	}
+}
+
+// checkLimits runs when the timer fires or the slot's context ends.
+func (w *watch) checkLimits() {
+	var slot *limiter.Gate
+	w.mu.Lock()
+	w.alarm = 0
+	now := time.Since(w.start)
+	p, due := w.dueLocked()
+	overdue := due > 0 && now >= due && !w.done
+	if overdue && p == idle || w.slot != nil && w.slotCtx.Err() != nil {
+		slot, w.slot, w.limits[idle] = w.slot, nil, 0
+	}
+	expired := overdue && p != idle
+	if expired {
+		w.expired = &timeoutError{p, w.limits[p]}
+	} else {
+		w.planLocked(now)
+	}
+	cause, upload := w.expired, w.upload
+	w.mu.Unlock()
+
+	if slot != nil {
+		slot.Leave()
+	}
+	if expired {
+		w.cancel(cause)
+		// Closing wakes reads that no context can: of the caller's upload source, or in a base that ignores it.
+		if upload != nil {
+			_ = upload.Close()
+		}
+		_ = w.Close()
+	}
+}
+
+// keep takes over a slot of gate until the body or ctx ends. It returns false if the body has already.
+func (w *watch) keep(ctx context.Context, gate *limiter.Gate) bool {
+	w.hasSlot = true
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.done {
+		return false
+	}
+	w.slot, w.slotCtx, w.limits[idle] = gate, ctx, idleSlot
+	if ctx.Done() != nil {
+		w.unwatch = context.AfterFunc(ctx, w.check)
+	}
+	w.planLocked(w.since)
+	return true
+}
+
+// finish lets go of the timer, the context and the slot. Only its first call does anything.
+func (w *watch) finish() {
+	w.mu.Lock()
+	if w.done {
+		w.mu.Unlock()
+		return
+	}
+	w.done = true
+	timer, unwatch, slot, expired := w.timer, w.unwatch, w.slot, w.expired
+	w.slot = nil
+	w.mu.Unlock()
+
+	if timer != nil {
+		timer.Stop()
+	}
+	if unwatch != nil {
+		unwatch()
+	}
+	if w.cancel != nil && expired == nil {
+		w.cancel(nil)
+	}
+	if slot != nil {
+		slot.Leave()
+	}
+}
