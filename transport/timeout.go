@@ -74,6 +74,9 @@ func (t *attemptTimer) roundTrip(ctx context.Context, c *call) (*http.Response, 
 
 	getBody := c.getBody
 	c.body, c.getBody = w.watchUpload(c.body), w.watchRewinds(getBody)
+	if _, watched := c.body.(*upload); watched {
+		w.trace.WroteRequest = w.wroteRequest
+	}
 	resp, err := w.around(httptrace.WithClientTrace(ctx, &w.trace), t.next)
 	c.getBody = getBody
 

@@ -84,9 +84,22 @@ func (u *upload) Close() error {
 func (w *watch) sending(p phase, u *upload) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.body == nil {
-		w.upload, w.uploading = u, p != awaiting
-		w.enterLocked(p)
+	if w.body != nil {
+		return
+	}
+	w.upload, w.uploading = u, p != awaiting
+	// HTTP/2 reads to the end before it writes the last piece. A base that traces will say when that is out.
+	if p == awaiting && w.connected {
+		p = writing
+	}
+	w.enterLocked(p)
+}
+
+func (w *watch) wroteRequest(httptrace.WroteRequestInfo) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.phase == writing && !w.uploading {
+		w.enterLocked(awaiting)
 	}
 }
 
