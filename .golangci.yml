@@ -12,12 +12,15 @@ linters:
     - unparam
   settings:
     errcheck:
-      # Closing what was only read from reports nothing to act on.
       exclude-functions:
+        # Closing these reports nothing to act on.
         - (io.Closer).Close
         - (io.ReadCloser).Close
         - (net.Conn).Close
         - (net.Listener).Close
+        # These have checked the error, and return it for further checks.
+        - (*github.com/polite/polite_test.rig).wantError
+        - (*github.com/polite/polite_test.rig).wantRefusal
     nolintlint:
       require-explanation: true
       require-specific: true
