@@ -14,17 +14,12 @@ const (
 // maxPool bounds the idle connections kept for one host.
 const maxPool = 10_000
 
-// A defaultBase stands for a nil base. It is a tuned clone of
-// http.DefaultTransport, or that variable itself while a test has replaced it.
-type defaultBase struct {
-	original *http.Transport
-	clone    *http.Transport
-}
-
-func newDefaultBase(policies []Policy) http.RoundTripper {
+// defaultBase returns what a nil base stands for. It reads http.DefaultTransport
+// once, so that a program can go on to put the polite transport there.
+func defaultBase(policies []Policy) http.RoundTripper {
 	original, ok := http.DefaultTransport.(*http.Transport)
 	if !ok {
-		return nil // the router then looks at the variable for each call
+		return http.DefaultTransport // a test has replaced it
 	}
 	t := original.Clone()
 	for _, p := range policies {
@@ -49,18 +44,5 @@ func newDefaultBase(policies []Policy) http.RoundTripper {
 	if t.HTTP2.SendPingTimeout == 0 {
 		t.HTTP2.SendPingTimeout, t.HTTP2.PingTimeout = pingAfter, pingTimeout
 	}
-	return &defaultBase{original, t}
+	return t
 }
-
-func (b *defaultBase) current() http.RoundTripper {
-	if http.DefaultTransport != http.RoundTripper(b.original) {
-		return http.DefaultTransport
-	}
-	return b.clone
-}
-
-func (b *defaultBase) RoundTrip(req *http.Request) (*http.Response, error) {
-	return b.current().RoundTrip(req)
-}
-
-func (b *defaultBase) CloseIdleConnections() { b.clone.CloseIdleConnections() }

@@ -29,7 +29,8 @@ type Config struct {
 	Logger *slog.Logger
 	// OnEvent gets every event, with the request's context. It runs on the
 	// caller's goroutine, between attempts and at the end of the call, and may
-	// call back into the transport.
+	// call back into the transport. The call's response may still hold its slot,
+	// so make further requests to the same host from another goroutine.
 	OnEvent func(context.Context, Event)
 }
 
@@ -68,7 +69,7 @@ type Transport struct {
 
 // NewTransport returns a polite transport over base. A nil base is a clone of
 // [http.DefaultTransport] with a pool that fits the concurrency and HTTP/2
-// pings on, or that variable itself where a test has replaced it.
+// pings on, or that variable itself if a test has replaced it by now.
 //
 // A transport that signs requests belongs in base, so that each attempt is
 // signed as it leaves. A cache belongs on top.
@@ -78,11 +79,11 @@ func NewTransport(base http.RoundTripper, cfg Config) (*Transport, error) {
 		return nil, err
 	}
 	if base == nil {
-		base = newDefaultBase(rules.policies())
+		base = defaultBase(rules.policies())
 	}
 	t := &Transport{rules: rules}
 	t.router.Base, t.router.MaxHosts = base, cfg.MaxHosts
-	t.router.Route = func(host string, req *http.Request) *transport.Route { return t.rules.find(host, req.URL).route }
+	t.router.Route = func(host string, _ *http.Request) *transport.Route { return t.rules.find(host).route }
 	return t, nil
 }
 
@@ -98,7 +99,7 @@ func (t *Transport) Client() *http.Client { return &http.Client{Transport: t} }
 func (t *Transport) PolicyFor(req *http.Request) Policy {
 	p := t.rules.fallback.policy
 	if req.URL != nil {
-		p = t.rules.find(hostname.Canonical(req.URL.Host), req.URL).policy
+		p = t.rules.find(hostname.Canonical(req.URL.Host)).policy
 	}
 	if o, ok := req.Context().Value(setting.OverrideKey{}).(*Override); ok {
 		p = setting.Inherit(Policy{MaxWait: o.MaxWait, Retry: Retry{Attempts: o.Attempts}, Timeout: o.Timeout}, p)
@@ -111,10 +112,4 @@ func (t *Transport) PolicyFor(req *http.Request) Policy {
 func (t *Transport) CloseIdleConnections() { t.router.CloseIdleConnections() }
 
 // Unwrap returns the base transport.
-func (t *Transport) Unwrap() http.RoundTripper {
-	base := t.router.Unwrap()
-	if b, ok := base.(*defaultBase); ok {
-		return b.current()
-	}
-	return base
-}
+func (t *Transport) Unwrap() http.RoundTripper { return t.router.Base }

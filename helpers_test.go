@@ -101,11 +101,11 @@ func (r *rig) getCtx(ctx context.Context, url string) answer {
 	return r.do(r.request(ctx, http.MethodGet, url, nil))
 }
 
-// getWithin makes a call with a deadline.
-func (r *rig) getWithin(d time.Duration, url string) answer {
+// getWithin makes a call to site with a deadline.
+func (r *rig) getWithin(d time.Duration) answer {
 	ctx, cancel := context.WithTimeout(r.Context(), d)
 	defer cancel()
-	return r.getCtx(ctx, url)
+	return r.getCtx(ctx, site)
 }
 
 // start begins a call, lets it run as far as it can, and returns a function that waits for its end.

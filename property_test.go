@@ -378,17 +378,19 @@ func (s propSeen) wantPace() {
 // wantOldestFirst looks at the attempts whose time in the queue is known:
 // first ones, and retries that had only a pause to wait for.
 func (s propSeen) wantOldestFirst() {
-	previous := map[*propCall]*propAttempt{}
+	previous, failed := map[*propCall]*propAttempt{}, map[*propCall]bool{}
 	for i, a := range s.attempts {
 		ready := a.call.start
 		if p := previous[a.call]; p != nil {
+			failed[a.call] = failed[a.call] || !p.throttled()
 			if ready = propNever; p.throttled() && p.Wait >= s.Retry.BaseDelay<<(p.n-1) {
 				ready = p.answered
 			}
 		}
 		previous[a.call] = a
 		for _, b := range s.attempts[:i] {
-			if b.call.start > a.call.start && ready < b.at && b.at < a.at {
+			probe := failed[a.call] && s.Breaker.Failures != polite.Off // which goes to a call that has not failed
+			if b.call.start > a.call.start && ready < b.at && b.at < a.at && !probe {
 				s.Fatalf("%v overtook %v", b, a)
 			}
 		}

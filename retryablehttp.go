@@ -1,6 +1,7 @@
 package polite
 
 import (
+	"net/http"
 	"time"
 
 	"github.com/hashicorp/go-retryablehttp"
@@ -15,11 +16,28 @@ func FromRetryableHTTP(c *retryablehttp.Client) Retry {
 	}
 	// There, zero means no wait, and the maximum wins over the minimum.
 	most := max(c.RetryWaitMax, time.Microsecond)
-	return Retry{
+	r := Retry{
 		Attempts:  max(c.RetryMax+1, c.RetryMax, 1), // RetryMax+1 may overflow
 		BaseDelay: min(max(c.RetryWaitMin, time.Microsecond), most),
 		MaxDelay:  most,
 		Check:     c.CheckRetry,
-		Backoff:   c.Backoff,
 	}
+	if backoff := c.Backoff; backoff != nil {
+		r.Backoff = func(base, most time.Duration, attempt int, resp *http.Response) time.Duration {
+			return backoff(base, most, attempt, withoutRetryAfter(resp))
+		}
+	}
+	return r
+}
+
+// withoutRetryAfter hides a wait that we keep anyway, and that go-retryablehttp
+// would read against the local clock and without a cap.
+func withoutRetryAfter(resp *http.Response) *http.Response {
+	if resp == nil || resp.Header["Retry-After"] == nil {
+		return resp
+	}
+	hidden := *resp
+	hidden.Header = resp.Header.Clone()
+	hidden.Header.Del("Retry-After")
+	return &hidden
 }

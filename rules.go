@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"iter"
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -68,13 +67,13 @@ func (r *rules) newPlan(p Policy) *plan {
 	return &plan{p, Must(stack(p, r.observe))} // every field has been checked
 }
 
-// find returns the plan for u, whose host has the given canonical form.
-func (r *rules) find(host string, u *url.URL) *plan {
+// find returns the plan for a host in canonical form.
+func (r *rules) find(host string) *plan {
 	if len(r.byKey) == 0 {
 		return r.fallback
 	}
-	name, _ := hostname.Split(host)
-	port := hostname.DialedPort(u)
+	name, port := hostname.Split(host)
+	port = hostname.Port(port)
 	var key planKey
 	for p, rule := range r.matches(name, port) {
 		if key.first == nil {

@@ -205,10 +205,15 @@ func TestNilBaseIsACloneThatSpeaksHTTP2WithPings(t *testing.T) {
 
 func TestNilBaseFollowsAReplacedDefaultTransportOntoASocket(t *testing.T) {
 	w := overSocket(t, http2, serveHello) // only w.base trusts its certificate
-	early := polite.Must(polite.NewClient(polite.Config{}))
 	swapDefaultTransport(t, baseFunc(w.base.RoundTrip))
-	late := polite.Must(polite.NewClient(polite.Config{}))
-	w.wantBody(early, w.get("/"), "hello")
-	w.wantBody(late, w.get("/"), "hello")
-	w.wantSeen(2, 1)
+	w.wantBody(polite.Must(polite.NewClient(polite.Config{})), w.get("/"), "hello")
+	w.wantSeen(1, 1)
+}
+
+func TestTransportCanBecomeTheDefaultTransport(t *testing.T) {
+	w := overSocket(t, http2, serveHello)
+	swapDefaultTransport(t, w.base)
+	swapDefaultTransport(t, polite.Must(polite.NewTransport(nil, polite.Config{Default: polite.Policy{Concurrency: 1}})))
+	w.wantBody(&http.Client{Timeout: 20 * sec}, w.get("/"), "hello")
+	http.DefaultClient.CloseIdleConnections()
 }

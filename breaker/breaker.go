@@ -70,7 +70,8 @@ type Breaker struct {
 	lastFail  time.Time
 	cooldown  time.Duration // gobreaker's timeout is fixed, so the doubling is kept here
 	probeDone func(error)   // reports the probe that holds the place, if one does
-	leaseEnd  time.Time
+	probeFrom time.Time
+	knocked   time.Time // when the first probe since lastFail began
 }
 
 // Configure changes the settings and keeps the state, unless they turn the breaker off.
@@ -97,10 +98,24 @@ func (b *Breaker) Hold(now time.Time) (since, until time.Time, probing bool) {
 	if !b.open.Load() {
 		return since, until, false
 	}
-	if b.probeDone != nil && now.Before(b.leaseEnd) {
-		return b.opened, b.leaseEnd, true
+	since, until = b.opened, b.lastFail.Add(b.cooldown)
+	knocked := b.knocked
+	if knocked.Before(until) {
+		knocked = now
 	}
-	return b.opened, b.lastFail.Add(b.cooldown), false
+	// If nobody has called for long, the outage may be long over. Counting from
+	// the probe lets the calls that come with it wait for its result.
+	if knocked.Sub(until) > b.cooldown {
+		since = knocked
+	}
+	if probing = b.probingLocked(now); probing {
+		until = b.probeFrom.Add(probeLease)
+	}
+	return since, until, probing
+}
+
+func (b *Breaker) probingLocked(now time.Time) bool {
+	return b.probeDone != nil && now.Sub(b.probeFrom) < probeLease
 }
 
 // Pass records that an attempt starts, as the probe if one is due, and returns its ticket.
@@ -110,13 +125,16 @@ func (b *Breaker) Pass(now time.Time) uint64 {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.open.Load() && !now.Before(b.leaseEnd) && !now.Before(b.lastFail.Add(b.cooldown)) {
+	if b.open.Load() && !b.probingLocked(now) && !now.Before(b.lastFail.Add(b.cooldown)) {
 		b.endProbeLocked(errNeutral)
 		done, err := b.machine.Allow()
 		if err != nil { // Configure shortened the cool-down that the machine was made with
 			done = func(error) {}
 		}
-		b.probeDone, b.leaseEnd = done, now.Add(probeLease)
+		b.probeDone, b.probeFrom = done, now
+		if !b.knocked.After(b.lastFail) {
+			b.knocked = now
+		}
 		return b.clock.Add(1)
 	}
 	// The state changed since the caller asked Hold: the attempt belongs to the old one.
@@ -189,8 +207,8 @@ func (b *Breaker) probedLocked(ticket uint64, o Outcome) (Change, time.Duration)
 func (b *Breaker) endProbeLocked(outcome error) {
 	if b.probeDone != nil {
 		b.probeDone(outcome)
+		b.probeDone = nil
 	}
-	b.probeDone, b.leaseEnd = nil, time.Time{}
 }
 
 // resetLocked closes the breaker. gobreaker has no reset, so the machine is dropped.

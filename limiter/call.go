@@ -21,11 +21,12 @@ const (
 type Waits [numCauses]time.Duration
 
 // A Call is one caller's standing at one Gate, kept across its attempts so that
-// a retry keeps its place. Set the first three fields before it enters.
+// a retry keeps its place. Set the first four fields before it enters.
 type Call struct {
 	Deadline  time.Time     // when it gives up; zero: never
 	MaxWait   time.Duration // most pause it sits out while nothing succeeds; negative: any
 	GuardWait time.Duration // how long after the guard shut it still waits; negative: not at all
+	Suspect   bool          // it has failed before, perhaps through a fault of its own
 
 	Waited Waits  // by the latest Enter
 	Ticket uint64 // what the guard's Pass returned for the latest attempt
@@ -37,7 +38,8 @@ type Call struct {
 
 	prev, next *Call
 	wake       chan struct{}
-	refusal    *Refusal // set by whoever turned it out of the queue
+	admitted   bool     // set by whoever let it out of the queue
+	refusal    *Refusal // set by whoever turned it out
 }
 
 // nudge makes a waiting call look at the gate again.

@@ -16,8 +16,8 @@ type Limits struct {
 	MaxPause    time.Duration // the longest pause that Throttled can cause
 }
 
-// A Guard, such as a circuit breaker, can hold a Gate shut for reasons of its
-// own. The gate calls it with its lock held.
+// A Guard can hold a Gate shut for reasons of its own, as a circuit breaker
+// does. The gate calls it with its lock held.
 type Guard interface {
 	// Hold returns when the guard shut, or zero if it has not, and the time
 	// before which nothing may pass. If early is true that may change at any
@@ -63,7 +63,7 @@ func (g *Gate) SetLimits(l Limits) {
 // [Gate.Leave]. It fails with ctx's error, or with a [*Refusal] as soon as the
 // wait is known to be in vain.
 func (g *Gate) Enter(ctx context.Context, c *Call) error {
-	c.Waited = Waits{}
+	c.Waited, c.admitted, c.refusal = Waits{}, false, nil
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -77,7 +77,10 @@ func (g *Gate) Enter(ctx context.Context, c *Call) error {
 	}
 	before, ahead := g.queue.place(c)
 	if ahead == 0 && g.admitLocked(c, now) {
-		return nil
+		if c.admitted {
+			return nil
+		}
+		before, ahead = g.queue.place(c)
 	}
 	if r := g.refusalLocked(c, now, now, ahead); r != nil {
 		return r
@@ -100,7 +103,10 @@ func (g *Gate) Enter(ctx context.Context, c *Call) error {
 
 // waitLocked returns once c has left the queue. It unlocks while it sleeps.
 func (g *Gate) waitLocked(ctx context.Context, c *Call, now time.Time) error {
-	for c.refusal == nil {
+	for !c.admitted {
+		if c.refusal != nil {
+			return c.refusal
+		}
 		var sleep time.Duration
 		if err := ctx.Err(); err != nil {
 			g.queue.remove(c)
@@ -108,7 +114,7 @@ func (g *Gate) waitLocked(ctx context.Context, c *Call, now time.Time) error {
 		}
 		if c == g.queue.head {
 			if g.admitLocked(c, now) {
-				return nil
+				continue
 			}
 			sleep = g.planLocked(now)
 		}
@@ -121,9 +127,7 @@ func (g *Gate) waitLocked(ctx context.Context, c *Call, now time.Time) error {
 			g.sweepLocked(now)
 		}
 	}
-	r := c.refusal
-	c.refusal = nil
-	return r
+	return nil
 }
 
 // planLocked notes what holds the head, and returns how long it should sleep
@@ -165,15 +169,23 @@ func (g *Gate) fullLocked() bool {
 	return g.limits.Concurrency > 0 && g.inFlight >= g.limits.Concurrency
 }
 
-// admitLocked lets c through, and out of the queue, if nothing holds it. No call is ahead of c.
+// admitLocked lets a call through, and out of the queue, if nothing holds it.
+// That is c, which none is ahead of, except that a guard's trial goes to a call
+// that has not failed: a few bad requests must not keep a healthy host shut.
 func (g *Gate) admitLocked(c *Call, now time.Time) bool {
 	shut, until, _ := g.guardHold(now)
 	if g.fullLocked() || now.Before(until) || g.pause.holds(now) || !g.bucket.take(now) {
 		return false
 	}
+	if !shut.IsZero() && c.Suspect {
+		if other := g.queue.unsuspected(); other != nil {
+			c = other
+			c.nudge()
+		}
+	}
 	g.inFlight++
-	c.wave = g.pause.waves
-	if c == g.queue.head {
+	c.admitted, c.wave = true, g.pause.waves
+	if g.queue.holds(c) {
 		g.queue.remove(c)
 	}
 	if g.Guard != nil {

@@ -19,6 +19,15 @@ func (q *queue) place(c *Call) (before *Call, ahead int) {
 	return before, ahead
 }
 
+// unsuspected returns the oldest call that is not Suspect, if there is one.
+func (q *queue) unsuspected() *Call {
+	c := q.head
+	for c != nil && c.Suspect {
+		c = c.next
+	}
+	return c
+}
+
 func (q *queue) insert(c, before *Call) {
 	c.next = before
 	if before != nil {
@@ -50,6 +59,8 @@ func (q *queue) remove(c *Call) {
 	c.prev, c.next = nil, nil
 	q.len--
 }
+
+func (q *queue) holds(c *Call) bool { return c == q.head || c.prev != nil }
 
 func (q *queue) wakeHead() {
 	if q.head != nil {

@@ -57,10 +57,10 @@ func (r *reporter) roundTrip(ctx context.Context, c *call) (*http.Response, erro
 	switch v := c.outcome.verdict; {
 	case v == answered:
 		result = breaker.Success
-	case v.failed() && seat.failed:
+	case v.failed() && seat.Suspect:
 		result = breaker.Repeat
 	case v.failed():
-		result, seat.failed = breaker.Failure, true
+		result, seat.Suspect = breaker.Failure, true
 	}
 	return resp, err
 }

@@ -71,7 +71,7 @@ func Chain(base http.RoundTripper, layers ...Layer) (http.RoundTripper, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &chain{base: base, route: route}
+	c := &chain{base: orDefault(base), route: route}
 	c.state.configure(route)
 	return c, nil
 }
@@ -87,13 +87,13 @@ func (ch *chain) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := call{req: req, host: host, base: ch.Unwrap(), route: ch.route, state: &ch.state, lanes: ch.state.lanes}
+	c := call{req: req, host: host, base: ch.base, route: ch.route, state: &ch.state, lanes: ch.state.lanes}
 	return c.run()
 }
 
-func (ch *chain) Unwrap() http.RoundTripper { return orDefault(ch.base) }
+func (ch *chain) Unwrap() http.RoundTripper { return ch.base }
 
-func (ch *chain) CloseIdleConnections() { closeIdle(ch.Unwrap()) }
+func (ch *chain) CloseIdleConnections() { closeIdle(ch.base) }
 
 func orDefault(base http.RoundTripper) http.RoundTripper {
 	if base == nil {

@@ -14,7 +14,7 @@ var (
 	// ErrCircuitOpen means that the host keeps failing, and that its breaker will not close in time for this call.
 	ErrCircuitOpen = errors.New("circuit breaker is open")
 	// ErrPaused means that the host asked for a longer pause than this call can wait.
-	ErrPaused = errors.New("host asked for a pause")
+	ErrPaused = errors.New("host is paused")
 	// ErrRateLimited means that the call's turn would come after its deadline.
 	ErrRateLimited = errors.New("rate limit leaves no turn")
 	// ErrQueueFull means that MaxQueue calls are waiting for the host already.
@@ -89,9 +89,9 @@ func (c *call) refuse(r *limiter.Refusal) *Error {
 	why := &reason{matches: []error{kind.err}}
 	if r.Deadline {
 		why.matches = append(why.matches, context.DeadlineExceeded)
-		why.text = fmt.Sprintf("%v for %v, which is past the call's deadline: allow it more time, or come back at RetryAt", kind.err, round(wait))
+		why.text = fmt.Sprintf("%v for another %v, which is past the call's deadline: %s, or come back at RetryAt", kind.err, round(wait), c.moreTime())
 	} else {
-		why.text = fmt.Sprintf("%v for %v: %s", kind.err, round(wait), kind.cure)
+		why.text = fmt.Sprintf("%v for another %v: %s", kind.err, round(wait), kind.cure)
 	}
 	if r.Cause == limiter.ByConcurrency {
 		why.text = fmt.Sprintf("%v: %s", kind.err, kind.cure)
@@ -100,6 +100,14 @@ func (c *call) refuse(r *limiter.Refusal) *Error {
 	c.outcome = outcome{verdict: refused}
 	c.note(Event{Kind: EventRefused, Cause: kind.name, Wait: wait, Err: err})
 	return err
+}
+
+// moreTime says how to move the call's deadline.
+func (c *call) moreTime() string {
+	if own, _ := c.req.Context().Deadline(); own.Equal(c.deadline) {
+		return "give its context or http.Client.Timeout more time"
+	}
+	return "raise Timeout.Total"
 }
 
 // after adds the error of the last attempt to the refusal of the next. A
@@ -115,7 +123,7 @@ func (e *Error) after(last error) *Error {
 }
 
 func round(d time.Duration) time.Duration {
-	if d >= 10*time.Second {
+	if d >= 2*time.Second {
 		return d.Round(time.Second)
 	}
 	return d.Round(time.Millisecond)

@@ -49,7 +49,6 @@ type lane struct {
 type seat struct {
 	limiter.Call
 	slotKept bool // the response body frees the slot of the latest attempt
-	failed   bool // the breaker has counted a failure of this call
 }
 
 func (c *call) seat(q *queue) *seat {

@@ -32,9 +32,14 @@ func redact(err error, req *http.Request) error {
 	hide(req.URL.RawQuery)
 	hide(password)
 	hide(req.URL.User.Username())
-	for _, values := range req.Header {
-		for _, v := range values {
-			hide(v)
+	for _, fields := range []map[string][]string{req.Header, req.URL.Query()} {
+		for _, values := range fields {
+			for _, v := range values {
+				hide(v)
+				for _, word := range strings.FieldsFunc(v, func(r rune) bool { return strings.ContainsRune(` ,;="`, r) }) {
+					hide(word) // a token without its scheme, or one cookie's value
+				}
+			}
 		}
 	}
 	if text == full {

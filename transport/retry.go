@@ -134,16 +134,20 @@ var errNoRetry = errors.New("polite: no retry")
 // plan returns how long to sleep before the next attempt, or why it could not start in time.
 func (r *retrier) plan(c *call, resp *http.Response) (time.Duration, error) {
 	delay := max(r.Backoff(r.BaseDelay, r.MaxDelay, c.attempts-1, resp), 0)
-	if o := c.outcome; delay <= o.wait {
-		// The queue sees to a pause, and there the call keeps its place.
-		if delay = 0; !o.paused {
-			if delay = c.capped(o.wait); c.tooLong(delay) {
-				return 0, errNoRetry
-			}
-		}
+	switch wait := c.capped(c.outcome.wait); {
+	case delay > wait:
+	case c.outcome.paused:
+		delay = 0 // the queue sees to it, and there the call keeps its place
+	case c.tooLong(wait):
+		return 0, errNoRetry
+	default:
+		delay = wait
 	}
 	if c.misses(delay) {
-		return 0, errNoRetry
+		if c.outcome.verdict == timeout {
+			return 0, errNoRetry
+		}
+		return 0, c.fail(&reason{"no time is left for a retry: " + c.moreTime(), []error{context.DeadlineExceeded}}, time.Now().Add(delay))
 	}
 	for _, q := range r.queues {
 		if refusal := c.lanes[q.index].gate.Check(&c.seat(q).Call, delay); refusal != nil {

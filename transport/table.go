@@ -16,42 +16,50 @@ const (
 )
 
 // A table holds a Router's states. A look-up takes no shared lock. There is no
-// janitor: now and then one call sweeps, and removes a tenth of the limit at
-// once, so that the cost of a new host does not grow with the table.
+// janitor: calls do the tidying, one at a time.
 type table struct {
-	states sync.Map // string to *state
-	len    atomic.Int64
-
-	sweeping  sync.Mutex
+	states    sync.Map // string to *state
+	len       atomic.Int64
+	added     atomic.Int64 // ever
 	nextSweep atomic.Pointer[time.Time]
-	crowded   atomic.Int64 // if pinned states exceed the limit, the length at which to try again
+
+	tidying  sync.Mutex
+	victims  []victim // the next to go is last
+	rankedAt int64    // added, when victims was made
+}
+
+// A victim is a state that may go when room is needed, as it was when it was chosen.
+type victim struct {
+	state    *state
+	memory   memory
+	lastUsed time.Time
 }
 
 // enter returns the state for key with a call counted in, and its lanes.
 func (t *table) enter(key string, r *Route, limit int) (*state, []*lane) {
 	now := time.Now()
 	for {
-		found, ok := t.states.Load(key)
-		if !ok {
+		found, known := t.states.Load(key)
+		if !known {
 			fresh := &state{key: strings.Clone(key), lastUsed: now} // a copy, since key may be part of a long URL
-			if found, ok = t.states.LoadOrStore(fresh.key, fresh); !ok {
+			if found, known = t.states.LoadOrStore(fresh.key, fresh); !known {
 				t.len.Add(1)
+				t.added.Add(1)
 			}
 		}
 		s, _ := found.(*state)
 		if lanes, ok := s.enter(r, now); ok {
-			if next := t.nextSweep.Load(); next == nil || now.After(*next) || t.over(limit) {
-				t.sweep(now, limit)
+			if next := t.nextSweep.Load(); next == nil || now.After(*next) {
+				t.tidy(now, limit, true)
+			} else if !known && t.over(limit) {
+				t.tidy(now, limit, false)
 			}
 			return s, lanes
 		}
 	}
 }
 
-func (t *table) over(limit int) bool {
-	n := t.len.Load()
-	return limit > 0 && n > int64(limit) && n > t.crowded.Load()
-}
+func (t *table) over(limit int) bool { return limit > 0 && t.len.Load() > int64(limit) }
 
 func (t *table) all() iter.Seq[*state] {
 	return func(yield func(*state) bool) {
@@ -62,57 +70,64 @@ func (t *table) all() iter.Seq[*state] {
 	}
 }
 
-// A candidate is a state that may go if room is needed.
-type candidate struct {
-	state    *state
-	memory   memory
-	lastUsed time.Time
-}
-
-func (t *table) sweep(now time.Time, limit int) {
-	if !t.sweeping.TryLock() {
+// tidy makes room, after dropping the stale states if sweep is set.
+func (t *table) tidy(now time.Time, limit int, sweep bool) {
+	if !t.tidying.TryLock() {
 		return
 	}
-	defer t.sweeping.Unlock()
-	t.nextSweep.Store(new(now.Add(sweepEvery)))
+	defer t.tidying.Unlock()
+	if sweep {
+		t.nextSweep.Store(new(now.Add(sweepEvery)))
+		t.victims, t.rankedAt = nil, 0
+		for s := range t.all() {
+			t.evictIf(victim{s, nothing, now.Add(-idleLife)}, now)
+		}
+	}
+	ranked := false
+	for t.over(limit) {
+		if last := len(t.victims) - 1; last >= 0 {
+			v := t.victims[last]
+			t.victims = slices.Delete(t.victims, last, last+1)
+			t.evictIf(v, now)
+			continue
+		}
+		// Ranking visits every state, so it must not be done for each new host when all are pinned.
+		if ranked || t.added.Load()-t.rankedAt < t.len.Load()/10 {
+			return
+		}
+		t.rank(now, limit)
+		ranked = true
+	}
+}
 
-	needRoom := limit > 0 && t.len.Load() > int64(limit)
-	var candidates []candidate
+// rank chooses the next victims: all that have least to remember, and more if
+// it takes that to get a tenth below the limit. The longest idle go first.
+func (t *table) rank(now time.Time, limit int) {
+	all := make([]victim, 0, t.len.Load())
 	for s := range t.all() {
 		s.mu.Lock()
-		if stale := now.Sub(s.lastUsed) >= idleLife; stale || needRoom {
-			if m := s.memoryLocked(now); stale && m == nothing {
-				t.evictLocked(s)
-			} else if needRoom && m != pinned {
-				candidates = append(candidates, candidate{s, m, s.lastUsed})
-			}
+		if m := s.memoryLocked(now); m != pinned {
+			all = append(all, victim{s, m, s.lastUsed})
 		}
 		s.mu.Unlock()
 	}
-
-	slices.SortFunc(candidates, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(a.memory, b.memory), a.lastUsed.Compare(b.lastUsed))
-	})
-	target := int64(limit - limit/10)
-	for _, c := range candidates {
-		if t.len.Load() <= target {
-			break
-		}
-		c.state.mu.Lock()
-		if c.state.memoryLocked(now) <= c.memory { // it may have been used since
-			t.evictLocked(c.state)
-		}
-		c.state.mu.Unlock()
+	slices.SortFunc(all, func(a, b victim) int { return cmp.Or(cmp.Compare(a.memory, b.memory), a.lastUsed.Compare(b.lastUsed)) })
+	n := min(max(int(t.len.Load())-limit+limit/10, 0), len(all))
+	for n < len(all) && all[n].memory == all[0].memory {
+		n++
 	}
-	if n := t.len.Load(); needRoom && n > target {
-		t.crowded.Store(n + n/10)
-	} else {
-		t.crowded.Store(0)
-	}
+	t.victims, t.rankedAt = slices.Clone(all[:n]), t.added.Load()
+	slices.Reverse(t.victims)
 }
 
-func (t *table) evictLocked(s *state) {
-	s.evicted = true
-	t.states.Delete(s.key)
-	t.len.Add(-1)
+// evictIf removes v's state if it has not been used since and has no more to remember.
+func (t *table) evictIf(v victim, now time.Time) {
+	s := v.state
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.lastUsed.After(v.lastUsed) && s.memoryLocked(now) <= v.memory {
+		s.evicted = true
+		t.states.Delete(s.key)
+		t.len.Add(-1)
+	}
 }

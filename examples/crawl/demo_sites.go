@@ -25,7 +25,7 @@ func newSites() []*site {
 	return []*site{
 		{name: "healthy", about: "answers every request", answer: healthy},
 		{name: "rate-limited", about: "allows 10 requests a second, then answers 429 with Retry-After: 1", answer: rateLimited},
-		{name: "flaky", about: "answers every fourth request with 502", answer: flaky},
+		{name: "flaky", about: "answers two requests in ten with 502", answer: flaky},
 		{name: "down", about: "answers every request with 503", answer: down},
 	}
 }
@@ -35,7 +35,7 @@ func healthy(*site, http.Header, time.Time) int { return http.StatusOK }
 func down(*site, http.Header, time.Time) int { return http.StatusServiceUnavailable }
 
 func flaky(s *site, _ http.Header, _ time.Time) int {
-	if s.seen.requests%4 == 0 {
+	if s.seen.requests%10 >= 8 {
 		return http.StatusBadGateway
 	}
 	return http.StatusOK

@@ -3,7 +3,6 @@ package hostname
 
 import (
 	"net/netip"
-	"net/url"
 	"strings"
 	"unicode/utf8"
 
@@ -16,11 +15,8 @@ import (
 func Canonical(hostport string) string {
 	name, port := Split(hostport)
 	newName, newPort := Name(name), Port(port)
-	if newPort == "80" || newPort == "443" {
-		newPort = ""
-	}
 	switch {
-	case newPort == "":
+	case newPort == WebPort:
 		return newName
 	case newName == name && newPort == port:
 		return hostport
@@ -40,10 +36,16 @@ func Split(hostport string) (name, port string) {
 	return hostport, ""
 }
 
-// Port returns port without leading zeros.
+// WebPort stands for port 80, port 443 and none, which are one host.
+const WebPort = "443"
+
+// Port returns the one form of a port.
 func Port(port string) string {
 	for len(port) > 1 && port[0] == '0' {
 		port = port[1:]
+	}
+	if port == "" || port == "80" {
+		return WebPort
 	}
 	return port
 }
@@ -77,15 +79,4 @@ func fold(name string) string {
 		return ascii
 	}
 	return strings.ToLower(name)
-}
-
-// DialedPort returns the port that a request for u goes to.
-func DialedPort(u *url.URL) string {
-	if _, port := Split(u.Host); port != "" {
-		return Port(port)
-	}
-	if u.Scheme == "http" {
-		return "80"
-	}
-	return "443"
 }

@@ -30,7 +30,10 @@ func Parse(key string) (Pattern, error) {
 	}
 	rest, wildcard := strings.CutPrefix(key, "*.")
 	name, port := hostname.Split(rest)
-	p = Pattern{Name: hostname.Name(name), Wildcard: wildcard, Port: hostname.Port(port)}
+	p = Pattern{Name: hostname.Name(name), Wildcard: wildcard}
+	if port != "" {
+		p.Port = hostname.Port(port)
+	}
 	if err := checkName(p); err != nil {
 		return p, err
 	}

@@ -1,0 +1,108 @@
+package polite_test
+
+import (
+	"math"
+	"net/http"
+	"net/http/httptest"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/polite/polite"
+)
+
+func policyFor(cfg polite.Config, method, url string) polite.Policy {
+	return polite.Must(polite.NewTransport(nil, cfg)).PolicyFor(httptest.NewRequest(method, url, nil))
+}
+
+func TestDefaults(t *testing.T) {
+	want := polite.Policy{
+		Rate: polite.Off, Burst: 1, Jitter: polite.Off, Concurrency: 100, MaxQueue: 100_000, MaxWait: 2 * time.Minute, MaxPause: time.Hour,
+		Retry:   polite.Retry{Attempts: 5, BaseDelay: 200 * ms, MaxDelay: 30 * sec, Budget: 0.2},
+		Breaker: polite.Breaker{Failures: 5, Cooldown: sec, MaxCooldown: time.Minute, Wait: 70 * sec},
+		Timeout: polite.Timeouts{Connect: 10 * sec, Write: 5 * time.Minute, Header: time.Minute, Read: 10 * time.Minute, Attempt: polite.Off, Total: polite.Off},
+	}
+	if got := policyFor(polite.Config{}, http.MethodGet, site); !reflect.DeepEqual(got, want) {
+		t.Errorf("got  %+v\nwant %+v", got, want)
+	}
+	if got := policyFor(polite.Config{}, http.MethodPost, site).Timeout.Header; got != 10*time.Minute {
+		t.Errorf("Timeout.Header for POST is %v", got)
+	}
+}
+
+func TestCeilingIsLiftedToItsBase(t *testing.T) {
+	p := policyFor(polite.Config{Default: polite.Policy{Retry: polite.Retry{BaseDelay: time.Hour}, Breaker: polite.Breaker{Cooldown: time.Hour}}}, "GET", site)
+	if p.Retry.MaxDelay != time.Hour || p.Breaker.MaxCooldown != time.Hour || p.Breaker.Wait != polite.Off {
+		t.Errorf("got %+v", p)
+	}
+}
+
+func TestEveryMatchingRuleAppliesTheMostSpecificLast(t *testing.T) {
+	transport := polite.Must(polite.NewTransport(nil, polite.Config{
+		Default: polite.Policy{Rate: 1, Burst: 1},
+		Hosts: map[string]polite.Policy{
+			"*.test":            {Rate: 2},
+			"*.test:8443":       {Rate: 3, Burst: 3},
+			"*.example.test":    {Rate: 4},
+			"API.example.test.": {Rate: polite.Off},
+			"example.test:443":  {Rate: 6},
+			"bücher.test":       {Rate: 7},
+			"[::1]":             {Rate: 8},
+		},
+	}))
+	for url, want := range map[string][2]int{
+		"http://test":                   {1, 1},
+		"http://example.test:81":        {2, 1},
+		"http://example.test":           {6, 1},
+		"https://example.test":          {6, 1},
+		"http://notexample.test:8443":   {3, 3},
+		"http://a.b.example.test":       {4, 1},
+		"http://a.b.example.test:8443":  {4, 3},
+		"http://api.example.test:1":     {polite.Off, 1},
+		"http://api.example.test:8443":  {polite.Off, 3},
+		"https://xn--bcher-kva.test./x": {7, 1},
+		"http://[0::1]:99":              {8, 1},
+	} {
+		if p := transport.PolicyFor(httptest.NewRequest("GET", url, nil)); int(p.Rate) != want[0] || p.Burst != want[1] {
+			t.Errorf("%s: Rate %v, Burst %v; want %v", url, p.Rate, p.Burst, want)
+		}
+	}
+}
+
+func TestRuleIsATemplateForEachHost(t *testing.T) {
+	playConfig(t, polite.Config{Hosts: map[string]polite.Policy{"*.test": {Rate: 1}}}, always(ok), func(r *rig) {
+		for _, url := range []string{"http://a.test", "http://b.test", "http://free", "http://free", "http://a.test"} {
+			r.get(url)
+		}
+		r.wantArrivals(0, 0, 0, 0, sec)
+	})
+}
+
+func TestBadConfigNamesTheRuleTheFieldAndTheCure(t *testing.T) {
+	rule := func(key string, p polite.Policy) polite.Config {
+		return polite.Config{Hosts: map[string]polite.Policy{key: p, "twin.test": {}}}
+	}
+	for want, cfg := range map[string]polite.Config{
+		`Default: Rate is NaN: give a positive number`:                        {Default: polite.Policy{Rate: polite.Rate(math.NaN())}},
+		`MaxHosts is -2: give a positive value`:                               {MaxHosts: -2},
+		`rule "a.test": Rate is NaN`:                                          rule("a.test", polite.Policy{Rate: polite.Per(0, sec)}),
+		`rule "b.test": Rate is NaN`:                                          rule("b.test", polite.Policy{Rate: polite.Per(-1, -sec)}),
+		`rule "a.test": Burst cannot be Off`:                                  rule("a.test", polite.Policy{Burst: polite.Off}),
+		`rule "a.test": Breaker.Cooldown cannot be Off`:                       rule("a.test", polite.Policy{Breaker: polite.Breaker{Cooldown: polite.Off}}),
+		`Retry.Budget is -0.5: give a positive value, 0 to inherit, or Off`:   rule("a.test", polite.Policy{Retry: polite.Retry{Budget: -0.5}}),
+		`Timeout.Connect is 30ns: give it a unit, as in 30 * time.Second`:     rule("a.test", polite.Policy{Timeout: polite.Timeouts{Connect: 30}}),
+		`UserAgent has a line break`:                                          rule("a.test", polite.Policy{UserAgent: "bot\n"}),
+		`rule "*" names no host`:                                              rule("*", polite.Policy{}),
+		`rule "https://a.test" has a scheme`:                                  rule("https://a.test", polite.Policy{}),
+		`rule "a.*.test" has a misplaced *`:                                   rule("a.*.test", polite.Policy{}),
+		`rule "a.test:70000" has a bad port`:                                  rule("a.test:70000", polite.Policy{}),
+		`rule "::1" has a stray colon`:                                        rule("::1", polite.Policy{}),
+		`rule "a.test, b.test" is not a host name`:                            rule("a.test, b.test", polite.Policy{}),
+		`rule "twin.test" is another spelling of "TWIN.test.": merge the two`: rule("TWIN.test.", polite.Policy{}),
+	} {
+		if _, err := polite.NewClient(cfg); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got error %v, want %q", err, want)
+		}
+	}
+}

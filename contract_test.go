@@ -1,0 +1,139 @@
+package polite_test
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/http/cookiejar"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/polite/polite"
+)
+
+type countedBody struct {
+	io.Reader
+	closes *int
+}
+
+func (b countedBody) Close() error {
+	*b.closes++
+	return nil
+}
+
+func TestRequestIsUnchangedAndEveryBodyIsClosedOnce(t *testing.T) {
+	h := script(status(500), ok, status(500, "Retry-After", "5"), status(429, "Retry-After", "600"))
+	play(t, polite.Policy{UserAgent: "bot/1"}, h, func(r *rig) {
+		send := func(ctx context.Context) {
+			var opens, closes int
+			req := r.request(ctx, "PUT", site, nil)
+			req.GetBody = func() (io.ReadCloser, error) {
+				opens++
+				return countedBody{strings.NewReader("x"), &closes}, nil
+			}
+			req.Body, _ = req.GetBody()
+			body := req.Body
+			resp, err := r.transport.RoundTrip(req)
+			if opens != closes || req.Body != body || len(req.Header) != 0 || err == nil && resp.Request != req {
+				r.Errorf("%d bodies opened, %d closed; request %+v", opens, closes, req)
+			}
+		}
+		send(r.Context())    // retried
+		go send(r.Context()) // its retry is refused
+		synctest.Wait()
+		r.get(site)
+		time.Sleep(time.Minute)
+		send(r.Context()) // refused
+		send(polite.WithOverride(r.Context(), polite.Override{Attempts: -5}))
+		r.wantHits(4)
+	})
+}
+
+func TestUserAgentIsSetOnlyWhereThereIsNone(t *testing.T) {
+	play(t, polite.Policy{UserAgent: "bot/1"}, always(ok), func(r *rig) {
+		r.get(site)
+		req := r.request(r.Context(), "GET", site, nil)
+		req.Header.Set("User-Agent", "mine")
+		r.do(req)
+		if hits := r.Hits(); hits[0].Header.Get("User-Agent") != "bot/1" || hits[1].Header.Get("User-Agent") != "mine" {
+			r.Fatalf("the server saw %+v", hits)
+		}
+	})
+}
+
+func TestBaseErrorsComeBackUnwrapped(t *testing.T) {
+	play(t, polite.Policy{}, always(reply{Err: errReset}), func(r *rig) {
+		if _, err := r.transport.RoundTrip(r.request(r.Context(), "GET", site, nil)); err != errReset { //nolint:errorlint // identity is the point
+			r.Fatalf("got %#v", err)
+		}
+	})
+}
+
+func TestPanicLeaksNoSlotOrProbe(t *testing.T) {
+	for _, where := range []string{"base", "Check", "OnEvent"} {
+		synctest.Test(t, func(t *testing.T) {
+			var armed bool
+			trap := func(here string) {
+				if armed && here == where {
+					panic(here)
+				}
+			}
+			code := 500
+			base := baseFunc(func(*http.Request) (*http.Response, error) {
+				trap("base")
+				return &http.Response{StatusCode: code, Body: io.NopCloser(strings.NewReader("x"))}, nil
+			})
+			cfg := polite.Config{OnEvent: func(context.Context, polite.Event) { trap("OnEvent") }}
+			cfg.Default = polite.Policy{Concurrency: 1, Breaker: polite.Breaker{Failures: 1}}
+			cfg.Default.Retry.Check = func(context.Context, *http.Response, error) (bool, error) {
+				trap("Check")
+				return false, nil
+			}
+			r := &rig{T: t, client: polite.Must(polite.NewTransport(base, cfg)).Client()}
+			r.get(site) // opens the breaker
+			code, armed = 200, true
+			func() {
+				defer func() { armed = recover() != where }()
+				r.get(site)
+			}()
+			a := r.get(site)
+			r.wantStatus(a, 200)
+			r.wantBetween("the call after a panic in "+where+" took", a.elapsed, 0, 0)
+		})
+	}
+}
+
+func TestWrapCopiesTheClient(t *testing.T) {
+	base := &http.Transport{}
+	original := &http.Client{Transport: base, Jar: polite.Must(cookiejar.New(nil)), Timeout: sec}
+	original.CheckRedirect = func(*http.Request, []*http.Request) error { return nil }
+	c := polite.Must(polite.Wrap(original, polite.Config{}))
+	transport, isPolite := c.Transport.(*polite.Transport)
+	if !isPolite || transport.Unwrap() != base || original.Transport != base || c.Jar != original.Jar || c.Timeout != sec || c.CheckRedirect == nil {
+		t.Fatalf("got %+v", c)
+	}
+}
+
+func TestRootImportsOnlyItsStatedDependencies(t *testing.T) {
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", ".").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := slices.Compact(slices.Sorted(strings.FieldsSeq(string(out))))
+	want := []string{
+		"github.com/hashicorp/go-cleanhttp", // by way of go-retryablehttp
+		"github.com/hashicorp/go-retryablehttp",
+		"github.com/polite/polite",
+		"github.com/sony/gobreaker/v2",
+		"golang.org/x/net",
+		"golang.org/x/text", // by way of x/net/idna
+		"golang.org/x/time",
+	}
+	if !slices.Equal(got, want) {
+		t.Fatalf("the root package depends on\n%v, want\n%v", got, want)
+	}
+}
