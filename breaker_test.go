@@ -60,7 +60,7 @@ func TestWhatCountsTowardTheBreaker(t *testing.T) {
 		p := polite.Policy{Retry: once, Breaker: polite.Breaker{Failures: 2, Cooldown: time.Hour}}
 		play(t, p, script(status(500), tt.between, status(500), ok), func(r *rig) {
 			for range 4 {
-				r.getWithin(10*sec)
+				r.getWithin(10 * sec)
 			}
 			if n := len(r.Hits()); n < 3 || (n == 3) != tt.opens {
 				r.Errorf("%s: %d hits", name, n)
