@@ -26,7 +26,7 @@ func header(lines ...string) http.Header {
 }
 
 // The cases are constructed and model-labelled, not captured from servers.
-func TestWaitAgreesWithSignalCases(t *testing.T) {
+func TestSignalCases(t *testing.T) {
 	data, err := os.ReadFile("testdata/signal-cases.json")
 	if err != nil {
 		t.Fatal(err)
@@ -39,6 +39,7 @@ func TestWaitAgreesWithSignalCases(t *testing.T) {
 		Want    struct {
 			Wait      *float64 `json:"wait_s"`
 			Remaining *float64
+			Reset     *float64 `json:"reset_s"`
 		}
 	}
 	if err := json.Unmarshal(data, &cases); err != nil || len(cases) == 0 {
@@ -49,17 +50,23 @@ func TestWaitAgreesWithSignalCases(t *testing.T) {
 		for _, field := range c.Headers {
 			h.Add(field[0], field[1])
 		}
-		if left := c.Want.Remaining; left != nil && *left == 0 && h.Get("Retry-After") == "" {
-			continue // any wait comes from an exhausted quota, which Wait does not read
-		}
 		t.Run(c.Name, func(t *testing.T) {
-			got, ok := Wait(c.Status, h, c.Now)
-			switch want := c.Want.Wait; {
-			case want == nil && ok:
-				t.Errorf("got %v, want no wait", got)
-			case want != nil && (!ok || math.Abs(got.Seconds()-*want) > 0.001):
-				t.Errorf("got %v, %t, want %gs", got, ok, *want)
+			check := func(what string, got float64, known bool, want *float64) {
+				switch {
+				case want == nil && known:
+					t.Errorf("%s: got %g, want none", what, got)
+				case want != nil && (!known || math.Abs(got-*want) > 0.001):
+					t.Errorf("%s: got %g, %t, want %g", what, got, known, *want)
+				}
 			}
+			q, _ := ReadQuota(h, func() time.Time { return c.Now })
+			wait, ok := Wait(c.Status, h, c.Now)
+			if !ok && q.Remaining == 0 {
+				wait, ok = q.Reset, q.Reset != unknown
+			}
+			check("wait", wait.Seconds(), ok, c.Want.Wait)
+			check("remaining", float64(q.Remaining), q.Remaining != unknown, c.Want.Remaining)
+			check("reset", q.Reset.Seconds(), q.Reset != unknown, c.Want.Reset)
 		})
 	}
 }

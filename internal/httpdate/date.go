@@ -25,6 +25,12 @@ func Parse(s string, now time.Time) (t time.Time, ok bool) {
 	if len(s) > maxDateLen {
 		return time.Time{}, false
 	}
+	// Nearly every Date has this form, which can be read without allocating.
+	if strings.HasSuffix(s, " GMT") {
+		if t, err := time.Parse("Mon, 02 Jan 2006 15:04:05 GMT", s); err == nil {
+			return t, true
+		}
+	}
 	s = strings.ToUpper(strings.TrimSpace(s))
 	if i := strings.IndexAny(s, ", "); i >= 0 && isWeekday(s[:i]) {
 		s = s[i+1:]

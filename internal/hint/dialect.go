@@ -1,0 +1,146 @@
+package hint
+
+import (
+	"strings"
+	"time"
+)
+
+// syntax is how a dialect writes its values.
+type syntax int
+
+const (
+	separate   syntax = iota // a header for each number
+	structured               // the IETF field and its policy
+	usedOfSize               // "32/40"
+)
+
+// A dialect names the headers of one quota, in canonical form. Of several
+// names for a limit or a reset, the first readable one decides.
+type dialect struct {
+	syntax    syntax
+	remaining string
+	limit     []string
+	reset     []string
+	refills   bool // see [Quota.Refills]
+	tokens    bool // it counts tokens, not requests
+}
+
+var dialects = [...]dialect{
+	// IETF from revision 07, Cloudflare; Atlassian.
+	{syntax: structured, remaining: "Ratelimit", limit: []string{"Ratelimit-Policy"}},
+	{syntax: structured, remaining: "Beta-Ratelimit", limit: []string{"Beta-Ratelimit-Policy"}},
+
+	{ // IETF up to revision 06, GitLab, Docker Hub pulls, Zendesk.
+		remaining: "Ratelimit-Remaining",
+		limit:     []string{"Ratelimit-Limit"},
+		reset:     []string{"Ratelimit-Reset", "Ratelimit-Resettime"},
+	},
+	{ // GitHub, Discord, Reddit, Atlassian, Mastodon, Docker Hub API, api.data.gov.
+		remaining: "X-Ratelimit-Remaining",
+		limit:     []string{"X-Ratelimit-Limit"},
+		reset:     []string{"X-Ratelimit-Reset-After", "X-Ratelimit-Reset"},
+	},
+	{ // X, Okta, Zendesk.
+		remaining: "X-Rate-Limit-Remaining",
+		limit:     []string{"X-Rate-Limit-Limit", "X-Rate-Limit"},
+		reset:     []string{"X-Rate-Limit-Reset"},
+	},
+
+	openAI("Requests"),
+	openAI("Tokens"),
+	openAI("Project-Tokens"),
+
+	{ // Anthropic's token counts are left out: they are rounded, so 0 need not be empty.
+		remaining: "Anthropic-Ratelimit-Requests-Remaining",
+		limit:     []string{"Anthropic-Ratelimit-Requests-Limit"},
+		reset:     []string{"Anthropic-Ratelimit-Requests-Reset"},
+		refills:   true,
+	},
+
+	{syntax: usedOfSize, remaining: "X-Shopify-Shop-Api-Call-Limit", refills: true},
+
+	{remaining: "X-Hubspot-Ratelimit-Remaining", limit: []string{"X-Hubspot-Ratelimit-Max"}},
+	{remaining: "X-Hubspot-Ratelimit-Secondly-Remaining", limit: []string{"X-Hubspot-Ratelimit-Secondly"}},
+	{remaining: "X-Hubspot-Ratelimit-Daily-Remaining", limit: []string{"X-Hubspot-Ratelimit-Daily"}},
+}
+
+// endpointPrefix starts the one dialect with no fixed name: Zendesk appends
+// that of the endpoint.
+const endpointPrefix = "Zendesk-Ratelimit-"
+
+func openAI(unit string) dialect {
+	return dialect{
+		remaining: "X-Ratelimit-Remaining-" + unit,
+		limit:     []string{"X-Ratelimit-Limit-" + unit},
+		reset:     []string{"X-Ratelimit-Reset-" + unit},
+		refills:   true,
+		tokens:    unit != "Requests",
+	}
+}
+
+// A dialectSet has bit i set for dialects[i].
+type dialectSet uint32
+
+const _ dialectSet = 1 << (len(dialects) - 1) // every dialect has a bit
+
+// triggers maps each header that makes a dialect worth reading to that
+// dialect. triggerLengths has, by [ends], a bit for each such name's length.
+var triggers, triggerLengths = indexDialects()
+
+func indexDialects() (byName map[string]dialectSet, lengths [256]uint64) {
+	byName = map[string]dialectSet{}
+	for i, d := range dialects {
+		for _, name := range append([]string{d.remaining}, d.reset...) {
+			byName[name] |= 1 << i
+			lengths[ends(name)] |= 1 << (len(name) % 64)
+		}
+	}
+	return byName, lengths
+}
+
+// mayTrigger rules out nearly every other header without hashing its name.
+func mayTrigger(name string) bool {
+	return name != "" && triggerLengths[ends(name)]&(1<<(uint(len(name))%64)) != 0
+}
+
+// ends mixes the first and last letters of a name.
+func ends(name string) byte { return name[0]<<3 ^ name[len(name)-1] }
+
+func (r *reading) dialect(d *dialect, now func() time.Time) {
+	q := Quota{Remaining: unknown, Limit: unknown, Reset: unknown, Refills: d.refills, Requests: !d.tokens}
+	switch d.syntax {
+	case structured:
+		r.structured(r.header[d.remaining], r.header[d.limit[0]])
+		return
+	case usedOfSize:
+		used, size, _ := strings.Cut(r.value(d.remaining), "/")
+		if n, limit := count(used), count(size); n != unknown && limit > 0 {
+			q.Remaining, q.Limit = max(limit-n, 0), limit
+		}
+	case separate:
+		q.Remaining = count(r.value(d.remaining))
+		for i := 0; i < len(d.limit) && q.Limit == unknown; i++ {
+			q.Limit = count(r.value(d.limit[i]))
+		}
+		for i := 0; i < len(d.reset) && q.Reset == unknown; i++ {
+			q.Reset = r.reset(r.value(d.reset[i]), now)
+		}
+	}
+	r.offer(q)
+}
+
+// endpoint reads a header of the form "total=100; remaining=99; resets=41".
+func (r *reading) endpoint(name string, now func() time.Time) {
+	q := Quota{Remaining: unknown, Limit: unknown, Reset: unknown, Requests: true}
+	for pair := range strings.SplitSeq(r.value(name), ";") {
+		switch key, value, _ := strings.Cut(strings.TrimSpace(pair), "="); key {
+		case "total":
+			q.Limit = count(value)
+		case "remaining":
+			q.Remaining = count(value)
+		case "resets":
+			q.Reset = r.reset(value, now)
+		}
+	}
+	r.offer(q)
+}

@@ -1,0 +1,153 @@
+package hint
+
+import (
+	"cmp"
+	"math/bits"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/polite/polite/internal/httpdate"
+)
+
+const unknown = -1
+
+// Quota is what a response says about one of the server's quotas.
+type Quota struct {
+	// Remaining is how much is left, or -1 if unknown.
+	Remaining int64
+	// Limit is the size of that same quota; zero or less means unknown.
+	Limit int64
+	// Reset is the time until there is more, or -1 if unknown. An instant is
+	// measured from the response's Date. It saturates at [httpdate.MaxWait].
+	Reset time.Duration
+	// Refills says that Reset is when a continuously refilled bucket is full
+	// again, not the end of a window, so there is room sooner.
+	Refills bool
+	// Requests says that the quota counts requests, not tokens, bytes or
+	// requests in flight.
+	Requests bool
+}
+
+var noQuota = Quota{Remaining: unknown, Reset: unknown}
+
+// ReadQuota returns the quota that binds: the exhausted one that resets last,
+// or else the request quota with least left. It reports false if none gives a
+// remainder or a reset, or if the response came from a cache. It calls now at
+// most once, and only if there is a reset to read.
+func ReadQuota(h http.Header, now func() time.Time) (q Quota, ok bool) {
+	r := reading{header: h, best: noQuota}
+	var present dialectSet
+	for name := range h {
+		if mayTrigger(name) {
+			present |= triggers[name]
+		} else if strings.HasPrefix(name, endpointPrefix) {
+			r.endpoint(name, now)
+		}
+	}
+	for ; present != 0; present &= present - 1 {
+		r.dialect(&dialects[bits.TrailingZeros32(uint32(present))], now)
+	}
+	if r.best == noQuota || count(r.value("Age")) > 0 {
+		return noQuota, false
+	}
+	return r.best, true
+}
+
+// reading is the search for one response's binding quota. It does not hold
+// the now function, which would then escape to the heap with the headers.
+type reading struct {
+	header http.Header
+	sent   time.Time // by the server's clock; valid once dated
+	dated  bool
+	best   Quota
+}
+
+// offer keeps q if it binds more than the best so far.
+func (r *reading) offer(q Quota) {
+	if q.Remaining == unknown && q.Reset == unknown {
+		return
+	}
+	// Tokens or bytes that are left do not tell how many requests they allow.
+	if !q.Requests && q.Remaining != 0 {
+		return
+	}
+	if r.best == noQuota || compare(q, r.best) < 0 {
+		r.best = q
+	}
+}
+
+// compare puts the tighter quota first. It looks at every field, so that the
+// order in which a map yields the headers cannot change the choice.
+func compare(a, b Quota) int {
+	return cmp.Or(
+		cmp.Compare(uint64(a.Remaining), uint64(b.Remaining)), // unsigned puts unknown last
+		cmp.Compare(b.Reset, a.Reset),
+		cmp.Compare(b.Limit, a.Limit),
+		trueFirst(a.Requests, b.Requests),
+		trueFirst(b.Refills, a.Refills),
+	)
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}
+
+// value returns the first line of a header, or "" if it is absent or too long.
+func (r *reading) value(name string) string {
+	if lines := r.header[name]; len(lines) > 0 && len(lines[0]) <= maxFieldLen {
+		return lines[0]
+	}
+	return ""
+}
+
+// reset reads a delay or an instant as the time left.
+func (r *reading) reset(s string, now func() time.Time) time.Duration {
+	if s == "" || len(s) > maxScalarLen {
+		return unknown
+	}
+	if !r.dated {
+		r.sent, r.dated = serverTime(r.header, now()), true
+	}
+	if d, ok := httpdate.Wait(s, r.sent); ok {
+		return d
+	}
+	return unknown
+}
+
+const (
+	// Longer values are unreadable, which bounds the work a server can cause.
+	maxFieldLen  = 4096
+	maxScalarLen = 64
+
+	// maxCount is the largest Structured Field integer. Counts saturate there,
+	// which leaves room to add to them.
+	maxCount = 999_999_999_999_999
+)
+
+// count reads the unsigned number that starts a value, rounded down: "76",
+// "76.0", "76;w=60" and "76, 100;w=60" are all 76.
+func count(s string) int64 {
+	if i := strings.IndexAny(s, ",;"); i >= 0 {
+		s = s[:i]
+	}
+	whole, fraction, _ := strings.Cut(strings.TrimSpace(s), ".")
+	if whole == "" || len(s) > maxScalarLen || !digits(whole) || !digits(fraction) {
+		return unknown
+	}
+	var n int64
+	for _, c := range []byte(whole) {
+		n = min(n*10+int64(c-'0'), maxCount)
+	}
+	return n
+}
+
+func digits(s string) bool {
+	return !strings.ContainsFunc(s, func(c rune) bool { return c < '0' || c > '9' })
+}
