@@ -14,6 +14,8 @@ type (
 	Breaker = transport.Breaker
 	// Timeouts limits each phase of an attempt. See [transport.Timeouts].
 	Timeouts = transport.Timeouts
+	// Blocked says when to conclude that the host has banned us. See [transport.Blocked].
+	Blocked = transport.Blocked
 	// Override holds one call's exceptions to its policy. See [transport.Override].
 	Override = transport.Override
 	// Error says why a call was ended, and when to come back. See [transport.Error].
@@ -34,12 +36,16 @@ const (
 	EventBreakerClose = transport.EventBreakerClose
 	EventRefused      = transport.EventRefused
 	EventDone         = transport.EventDone
+	EventBlocked      = transport.EventBlocked
+	EventLearned      = transport.EventLearned
 )
 
 // The reasons for an [Error]. Test for them with [errors.Is].
 var (
 	ErrCircuitOpen = transport.ErrCircuitOpen // the host keeps failing
 	ErrPaused      = transport.ErrPaused      // the host asked for a longer pause than the call can wait
+	ErrBlocked     = transport.ErrBlocked     // the host seems to have banned us
+	ErrDisallowed  = transport.ErrDisallowed  // robots.txt forbids the URL, or cannot be had
 	ErrRateLimited = transport.ErrRateLimited // the call's turn would come after its deadline
 	ErrQueueFull   = transport.ErrQueueFull   // MaxQueue calls are waiting already
 	ErrTimeout     = transport.ErrTimeout     // one of the Timeouts ran out

@@ -19,9 +19,10 @@ func policyFor(cfg polite.Config, method, url string) polite.Policy {
 func TestDefaults(t *testing.T) {
 	want := polite.Policy{
 		Rate: polite.Off, Burst: 1, Jitter: polite.Off, Concurrency: 100, MaxQueue: 100_000, MaxWait: 2 * time.Minute, MaxPause: time.Hour,
-		Retry:   polite.Retry{Attempts: 5, BaseDelay: 200 * ms, MaxDelay: 30 * sec, Budget: 0.2},
-		Breaker: polite.Breaker{Failures: 5, Cooldown: sec, MaxCooldown: time.Minute, Wait: 70 * sec},
-		Timeout: polite.Timeouts{Connect: 10 * sec, Write: 5 * time.Minute, Header: time.Minute, Read: 10 * time.Minute, Attempt: polite.Off, Total: polite.Off},
+		Retry:    polite.Retry{Attempts: 5, BaseDelay: 200 * ms, MaxDelay: 30 * sec, Budget: 0.2},
+		Breaker:  polite.Breaker{Failures: 5, Cooldown: sec, MaxCooldown: time.Minute, Wait: 70 * sec},
+		Timeout:  polite.Timeouts{Connect: 10 * sec, Write: 5 * time.Minute, Header: time.Minute, Read: 10 * time.Minute, Attempt: polite.Off, Total: polite.Off},
+		Adaptive: polite.On, Quota: polite.On, Blocked: polite.Blocked{After: polite.Off, Pause: time.Hour}, Robots: polite.Off,
 	}
 	if got := policyFor(polite.Config{}, http.MethodGet, site); !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
@@ -92,6 +93,7 @@ func TestBadConfigNamesTheRuleTheFieldAndTheCure(t *testing.T) {
 		`rule "a.test": Breaker.Cooldown cannot be Off`:                       rule("a.test", polite.Policy{Breaker: polite.Breaker{Cooldown: polite.Off}}),
 		`Retry.Budget is -0.5: give a positive value, 0 to inherit, or Off`:   rule("a.test", polite.Policy{Retry: polite.Retry{Budget: -0.5}}),
 		`Timeout.Connect is 30ns: give it a unit, as in 30 * time.Second`:     rule("a.test", polite.Policy{Timeout: polite.Timeouts{Connect: 30}}),
+		`Quota is 2: give On or Off`:                                          rule("a.test", polite.Policy{Quota: 2}),
 		`UserAgent has a line break`:                                          rule("a.test", polite.Policy{UserAgent: "bot\n"}),
 		`rule "*" names no host`:                                              rule("*", polite.Policy{}),
 		`rule "https://a.test" has a scheme`:                                  rule("https://a.test", polite.Policy{}),

@@ -125,6 +125,7 @@ func TestRootImportsOnlyItsStatedDependencies(t *testing.T) {
 	}
 	got := slices.Compact(slices.Sorted(strings.FieldsSeq(string(out))))
 	want := []string{
+		"github.com/dunglas/httpsfv",
 		"github.com/hashicorp/go-cleanhttp", // by way of go-retryablehttp
 		"github.com/hashicorp/go-retryablehttp",
 		"github.com/polite/polite",

@@ -3,19 +3,21 @@ package polite
 import (
 	"cmp"
 	"math"
+	"net/http"
 	"time"
 
 	"github.com/polite/polite/internal/setting"
+	"github.com/polite/polite/transport"
 )
 
 // Off lifts a limit or disables a feature. It is untyped, so it fits numbers, durations and switches.
 const Off = setting.Off
 
 // A Switch turns a feature [On] or [Off]. Zero inherits.
-type Switch int8
+type Switch = transport.Switch
 
 // On enables a feature.
-const On Switch = 1
+const On = transport.On
 
 // A Rate is a number of requests a second.
 type Rate float64
@@ -44,7 +46,7 @@ type Policy struct {
 	// MaxWait is the most time that a call waits out pauses while no call to the
 	// host succeeds. The default is 2m; Off leaves it to the call's context.
 	MaxWait time.Duration
-	// MaxPause is the longest pause that a server can impose. The default is 1h.
+	// MaxPause is the longest pause or Crawl-delay that a server can impose. The default is 1h.
 	MaxPause time.Duration
 
 	Retry   Retry
@@ -53,6 +55,37 @@ type Policy struct {
 
 	// UserAgent is sent with requests that have none.
 	UserAgent string
+
+	// Adaptive learns the host's limit from its throttles, never above Rate. The default is On.
+	Adaptive Switch
+	// Quota obeys quota headers such as RateLimit and X-RateLimit-Remaining:
+	// what remains is spent, and then calls wait for the reset. The default is On.
+	Quota Switch
+	// Throttled names further responses, of status 400 and up, that mean "slow
+	// down", and the wait if it knows one. It may read 64 KiB of the body, which is put back.
+	Throttled func(*http.Response) (wait time.Duration, ok bool)
+	Blocked   Blocked
+	// Robots obeys robots.txt and its Crawl-delay, for the product that UserAgent names. The default is Off.
+	Robots Switch
+}
+
+// Crawler returns a policy for fetching from other people's web sites: a
+// request every second or two, three at a time, robots.txt obeyed, a ban noticed,
+// and no page allowed to take for ever. userAgent should name the program and
+// say how to reach its owner, as in "mybot/1.0 (+https://example.com/bot)".
+func Crawler(userAgent string) Policy {
+	return Policy{
+		Rate:        1,
+		Jitter:      time.Second,
+		Concurrency: 3,
+		MaxPause:    24 * time.Hour,
+		Retry:       Retry{BaseDelay: time.Second},
+		Breaker:     Breaker{Cooldown: time.Minute, MaxCooldown: 10 * time.Minute, Wait: 2 * time.Minute},
+		Timeout:     Timeouts{Write: 30 * time.Second, Header: 30 * time.Second, Read: 30 * time.Second, Attempt: 3 * time.Minute},
+		UserAgent:   userAgent,
+		Blocked:     Blocked{After: 10},
+		Robots:      On,
+	}
 }
 
 // resolved returns p with the defaults in its zero fields. Timeout.Header is
@@ -70,6 +103,10 @@ func (p Policy) resolved() Policy {
 		Retry:       Retry{Attempts: setting.Attempts, BaseDelay: setting.BaseDelay, MaxDelay: setting.MaxDelay, Budget: setting.Budget},
 		Breaker:     Breaker{Failures: setting.Failures, Cooldown: setting.Cooldown, MaxCooldown: setting.MaxCooldown},
 		Timeout:     Timeouts{Connect: setting.ConnectTimeout, Write: setting.WriteTimeout, Read: setting.ReadTimeout, Attempt: Off, Total: Off},
+		Adaptive:    On,
+		Quota:       On,
+		Blocked:     Blocked{After: Off, Pause: setting.BlockedPause},
+		Robots:      Off,
 	})
 	p.Retry.MaxDelay = max(p.Retry.MaxDelay, p.Retry.BaseDelay)
 	p.Breaker.MaxCooldown = max(p.Breaker.MaxCooldown, p.Breaker.Cooldown)

@@ -55,11 +55,30 @@ func newRules(def Policy, hosts map[string]Policy, observe transport.Observe) (*
 			r.byKey[p] = &rule{key, hosts[key]}
 		}
 	}
+	errs = append(errs, checkRobots("Default", def))
+	for p, rule := range r.byKey {
+		errs = append(errs, checkRobots(fmt.Sprintf("rule %q", rule.key), r.merged(p)))
+	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
 	r.fallback = r.newPlan(def)
 	return r, nil
+}
+
+func checkRobots(where string, p Policy) error {
+	if p.Robots == On && strings.TrimSpace(p.UserAgent) == "" {
+		return fmt.Errorf(`polite: %s: Robots is On without a UserAgent: set one, such as "mybot/1.0 (+https://example.com/bot)"`, where)
+	}
+	return nil
+}
+
+// merged returns the policy that the user gave for all that p matches.
+func (r *rules) merged(p pattern.Pattern) (merged Policy) {
+	for _, rule := range r.matches(p) {
+		merged = setting.Inherit(merged, rule.policy)
+	}
+	return setting.Inherit(merged, r.def)
 }
 
 func (r *rules) newPlan(p Policy) *plan {
@@ -73,9 +92,9 @@ func (r *rules) find(host string) *plan {
 		return r.fallback
 	}
 	name, port := hostname.Split(host)
-	port = hostname.Port(port)
+	target := pattern.Pattern{Name: name, Port: hostname.Port(port)}
 	var key planKey
-	for p, rule := range r.matches(name, port) {
+	for p, rule := range r.matches(target) {
 		if key.first == nil {
 			key.first = rule
 		}
@@ -89,22 +108,18 @@ func (r *rules) find(host string) *plan {
 	}
 	found, ok := r.plans.Load(key)
 	if !ok {
-		var merged Policy
-		for _, rule := range r.matches(name, port) {
-			merged = setting.Inherit(merged, rule.policy)
-		}
-		found, _ = r.plans.LoadOrStore(key, r.newPlan(setting.Inherit(merged, r.def)))
+		found, _ = r.plans.LoadOrStore(key, r.newPlan(r.merged(target)))
 	}
 	p, _ := found.(*plan)
 	return p
 }
 
-// matches yields the rules for a host, the most specific first.
-func (r *rules) matches(name, port string) iter.Seq2[pattern.Pattern, *rule] {
+// matches yields the rules that cover all of target, the most specific first.
+func (r *rules) matches(target pattern.Pattern) iter.Seq2[pattern.Pattern, *rule] {
 	return func(yield func(pattern.Pattern, *rule) bool) {
-		p := pattern.Pattern{Name: name}
+		p := target
 		for more := true; more; p.Wildcard = true {
-			for _, p.Port = range [...]string{port, ""} {
+			for _, p.Port = range [...]string{target.Port, ""} {
 				if rule := r.byKey[p]; rule != nil && !yield(p, rule) {
 					return
 				}

@@ -4,18 +4,28 @@ import "github.com/polite/polite/transport"
 
 // stack assembles the layers for a resolved policy, outermost first.
 //
-// Retry is on top, so that every attempt pays a token and no slot is held
+// A disallowed URL is refused before it costs anything, and Blocked counts whole
+// calls. Retry is next, so that every attempt pays a token and no slot is held
 // during backoff. The next three share one queue, which a call leaves with its
 // slot and its token at the moment that the breaker agrees. Timeouts come last,
 // so that time in the queue never counts as the server's slowness; only Total
 // spans the whole stack.
 func stack(p Policy, observe transport.Observe) (*transport.Route, error) {
+	robots := transport.Robots{}
+	if p.Robots == On {
+		robots.UserAgent = p.UserAgent
+	}
 	return transport.NewRoute(
 		observe,
+		robots,
+		p.Blocked,
 		p.Retry,
 		p.Breaker,
 		transport.Concurrency{Limit: p.Concurrency, MaxQueue: p.MaxQueue},
-		transport.RateLimit{Rate: float64(p.Rate), Burst: p.Burst, Jitter: p.Jitter, MaxWait: p.MaxWait, MaxPause: p.MaxPause},
+		transport.RateLimit{
+			Rate: float64(p.Rate), Burst: p.Burst, Jitter: p.Jitter, MaxWait: p.MaxWait, MaxPause: p.MaxPause,
+			Adaptive: p.Adaptive, Quota: p.Quota, Throttled: p.Throttled,
+		},
 		p.Timeout,
 		transport.UserAgent(p.UserAgent),
 	)

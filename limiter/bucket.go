@@ -23,11 +23,14 @@ const forever = 100 * 365 * 24 * time.Hour
 // A bucket spaces attempts. Its owner serializes calls and never passes a
 // time earlier than the last, which would mint tokens.
 type bucket struct {
-	rate   float64 // tokens a second; zero: no limit, and tokens is nil
-	jitter time.Duration
-	tokens *rate.Limiter
+	rate    float64 // tokens a second; zero: no limit, and tokens is nil
+	jitter  time.Duration
+	tokens  *rate.Limiter
+	steady  bool          // the rate is a known one, so no ramp is needed
+	spacing time.Duration // the least gap, whatever the burst
 
-	gapEnd  time.Time     // of the gap that jitter or the ramp put after the last attempt
+	last    time.Time     // the latest attempt
+	gapEnd  time.Time     // of the gap that spacing, jitter or the ramp put after it
 	resumed time.Time     // end of the latest pause
 	banked  bool          // tokens earned before resumed are yet to be dropped
 	ramp    time.Duration // the next gap of the ramp, or zero
@@ -39,7 +42,7 @@ func (b *bucket) set(now time.Time, r float64, burst int, used bool) {
 	b.settle(now)
 	burst = max(burst, 1)
 	switch {
-	case r <= 0 || math.IsInf(r, 1):
+	case r == 0:
 		b.rate, b.tokens = 0, nil
 		return
 	case b.tokens != nil:
@@ -52,6 +55,12 @@ func (b *bucket) set(now time.Time, r float64, burst int, used bool) {
 		}
 	}
 	b.rate = r
+}
+
+// space sets the least gap, which also holds after the attempt just made.
+func (b *bucket) space(gap time.Duration) {
+	b.gapEnd = later(b.gapEnd.Add(min(gap-b.spacing, 0)), b.last.Add(gap))
+	b.spacing = gap
 }
 
 // resumeAt notes a pause that ends at t.
@@ -76,8 +85,9 @@ func (b *bucket) settle(now time.Time) {
 // if ahead others went first. Jitter that is yet to be drawn is left out.
 func (b *bucket) due(t time.Time, ahead int) time.Time {
 	t = later(t, b.gapEnd)
+	spaced := t.Add(seconds(float64(ahead) * b.spacing.Seconds()))
 	if b.tokens == nil {
-		return t
+		return spaced
 	}
 	have := b.tokens.TokensAt(t)
 	if b.banked {
@@ -85,7 +95,7 @@ func (b *bucket) due(t time.Time, ahead int) time.Time {
 	}
 	const slack = 1e-3 // of a nanosecond, so that rounding does not lengthen an exact gap
 	wait := math.Ceil((float64(ahead+1)-have)/b.rate*float64(time.Second) - slack)
-	return t.Add(time.Duration(min(max(wait, 0), float64(forever))))
+	return later(spaced, t.Add(time.Duration(min(max(wait, 0), float64(forever)))))
 }
 
 // take spends a token if an attempt may start now.
@@ -94,13 +104,11 @@ func (b *bucket) take(now time.Time) bool {
 	if now.Before(b.gapEnd) || b.tokens != nil && !b.tokens.AllowN(now, 1) {
 		return false
 	}
-	if b.ramp > 0 {
-		if b.tokens != nil || b.ramp < rampEnd || now.Sub(b.resumed) > rampLife {
-			b.ramp = 0
-		}
-		b.gapEnd = now.Add(b.ramp)
-		b.ramp -= b.ramp / 5
+	if b.ramp > 0 && (b.steady || b.ramp < rampEnd || now.Sub(b.resumed) > rampLife) {
+		b.ramp = 0
 	}
+	b.last, b.gapEnd = now, now.Add(max(b.ramp, b.spacing))
+	b.ramp -= b.ramp / 5
 	if b.jitter > 0 {
 		b.gapEnd = b.due(now, 0).Add(rand.N(b.jitter))
 	}
@@ -109,10 +117,7 @@ func (b *bucket) take(now time.Time) bool {
 
 // rested reports whether a new bucket would behave the same.
 func (b *bucket) rested(now time.Time) bool {
-	if b.tokens == nil {
-		return !now.Before(b.gapEnd)
-	}
-	return !b.due(now, b.tokens.Burst()-1).After(now)
+	return !now.Before(b.gapEnd) && (b.tokens == nil || b.tokens.TokensAt(now) >= float64(b.tokens.Burst()))
 }
 
 func later(a, b time.Time) time.Time {

@@ -14,6 +14,8 @@ const (
 	ByConcurrency
 	ByPause
 	ByGuard
+	ByBan
+	ByQuota
 	numCauses
 )
 
@@ -21,18 +23,20 @@ const (
 type Waits [numCauses]time.Duration
 
 // A Call is one caller's standing at one Gate, kept across its attempts so that
-// a retry keeps its place. Set the first four fields before it enters.
+// a retry keeps its place. Set the first three fields before it enters.
 type Call struct {
 	Deadline  time.Time     // when it gives up; zero: never
 	MaxWait   time.Duration // most pause it sits out while nothing succeeds; negative: any
 	GuardWait time.Duration // how long after the guard shut it still waits; negative: not at all
-	Suspect   bool          // it has failed before, perhaps through a fault of its own
 
 	Waited Waits  // by the latest Enter
 	Ticket uint64 // what the guard's Pass returned for the latest attempt
 
 	age       uint64        // order of first arrival, from 1
 	pauseMark time.Duration // the gate's paused time at that arrival
+	tries     int           // attempts admitted
+	number    uint64        // of the latest among all of the gate's
+	alone     int           // throttles that were put down to the call
 	wave      uint64        // pauses begun before the latest attempt
 	refusedAt uint64        // 1 + the gate's successes at the call's latest throttle, or 0
 

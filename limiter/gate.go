@@ -13,7 +13,10 @@ type Limits struct {
 	Jitter      time.Duration // a random 0..Jitter is added to each gap
 	Concurrency int           // attempts between Enter and Leave
 	MaxQueue    int           // calls waiting
-	MaxPause    time.Duration // the longest pause that Throttled can cause
+	MaxPause    time.Duration // the longest pause that the host can cause
+	Adaptive    bool          // learn the host's rate from its throttles
+	BanAfter    int           // calls turned away in a row that mean a ban; see [Gate.Ended]
+	BanPause    time.Duration // the first pause for one
 }
 
 // A Guard can hold a Gate shut for reasons of its own, as a circuit breaker
@@ -32,14 +35,20 @@ type Guard interface {
 type Gate struct {
 	Guard Guard // optional; set it before use
 
-	mu       sync.Mutex
-	limits   Limits
-	queue    queue
-	bucket   bucket
-	pause    pause
-	inFlight int
-	calls    uint64    // that have arrived so far
-	sweepAt  time.Time // when a waiter's patience with the guard runs out; zero: not foreseen
+	mu      sync.Mutex
+	limits  Limits
+	queue   queue
+	bucket  bucket
+	pause   pause
+	ban     ban
+	ledger  ledger
+	learner *learner // nil until the host pushes back
+
+	inFlight   int
+	unanswered int       // those of them that Answered has not heard of
+	attempts   uint64    // that have started so far
+	calls      uint64    // that have arrived so far
+	sweepAt    time.Time // when a waiter's patience with the guard runs out; zero: not foreseen
 
 	// waits is a set of clocks, of which the one for the cause that holds the
 	// head runs. A call reads them on joining and on leaving the queue.
@@ -53,9 +62,12 @@ func (g *Gate) SetLimits(l Limits) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := time.Now()
-	g.limits = l
-	g.bucket.jitter = l.Jitter
-	g.bucket.set(now, l.Rate, l.Burst, g.calls > 0)
+	l.Rate = limitOrZero(l.Rate)
+	g.limits, g.bucket.jitter = l, l.Jitter
+	if !l.Adaptive {
+		g.learner, g.pause.excuses = nil, 0
+	}
+	g.retuneLocked(now)
 	g.sweepLocked(now)
 }
 
@@ -72,6 +84,7 @@ func (g *Gate) Enter(ctx context.Context, c *Call) error {
 	now := time.Now() // read under the lock, so that the bucket never sees time go back
 	isNew := c.age == 0
 	if isNew {
+		g.forgetLocked(now)
 		g.calls++
 		c.age, c.pauseMark = g.calls, g.pause.clock(now)
 	}
@@ -147,7 +160,7 @@ func (g *Gate) planLocked(now time.Time) time.Duration {
 // holdLocked returns what keeps the next attempt back first, and until when.
 func (g *Gate) holdLocked(now time.Time) (time.Time, Cause) {
 	if until := g.pause.until(); now.Before(until) {
-		return until, ByPause
+		return until, g.pauseCauseLocked(now)
 	}
 	if _, until, _ := g.guardHold(now); now.Before(until) {
 		return until, ByGuard
@@ -155,7 +168,17 @@ func (g *Gate) holdLocked(now time.Time) (time.Time, Cause) {
 	if g.fullLocked() {
 		return now, ByConcurrency
 	}
+	if until := g.ledger.hold(now, g.unanswered); !until.IsZero() {
+		return until, ByQuota
+	}
 	return g.bucket.due(now, 0), ByRate
+}
+
+func (g *Gate) pauseCauseLocked(now time.Time) Cause {
+	if now.Before(g.ban.end) {
+		return ByBan
+	}
+	return ByPause
 }
 
 func (g *Gate) guardHold(now time.Time) (since, until time.Time, early bool) {
@@ -170,21 +193,24 @@ func (g *Gate) fullLocked() bool {
 }
 
 // admitLocked lets a call through, and out of the queue, if nothing holds it.
-// That is c, which none is ahead of, except that a guard's trial goes to a call
-// that has not failed: a few bad requests must not keep a healthy host shut.
+// That is c, which none is ahead of, unless the attempt is a trial of a host that
+// keeps failing or refusing. Then it is the call with fewest attempts: a few bad
+// requests must not keep a healthy host shut, nor one call pay for all trials.
 func (g *Gate) admitLocked(c *Call, now time.Time) bool {
 	shut, until, _ := g.guardHold(now)
-	if g.fullLocked() || now.Before(until) || g.pause.holds(now) || !g.bucket.take(now) {
+	if g.fullLocked() || now.Before(until) || g.pause.holds(now) ||
+		!g.ledger.hold(now, g.unanswered).IsZero() || !g.bucket.take(now) {
 		return false
 	}
-	if !shut.IsZero() && c.Suspect {
-		if other := g.queue.unsuspected(); other != nil {
-			c = other
-			c.nudge()
-		}
+	if !shut.IsZero() || g.pause.steps > 1 {
+		c = g.queue.leastTried(c)
+		c.nudge()
 	}
 	g.inFlight++
-	c.admitted, c.wave = true, g.pause.waves
+	g.unanswered++
+	g.attempts++
+	c.tries++
+	c.admitted, c.wave, c.number = true, g.pause.waves, g.attempts
 	if g.queue.holds(c) {
 		g.queue.remove(c)
 	}
@@ -228,6 +254,7 @@ type Status struct {
 	InFlight, Queued int
 	PausedUntil      time.Time // zero if it is not paused
 	Rested           bool      // the bucket is as a new one would be
+	Learned          bool      // it holds a learned rate, a quota or a ban
 }
 
 // Status returns the gate's present state.
@@ -235,7 +262,9 @@ func (g *Gate) Status() Status {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := time.Now()
+	g.forgetLocked(now)
 	s := Status{InFlight: g.inFlight, Queued: g.queue.len, Rested: g.bucket.rested(now)}
+	s.Learned = g.learner != nil || g.ban.rate > 0 || now.Before(g.ledger.resetAt)
 	if g.pause.holds(now) {
 		s.PausedUntil = g.pause.until()
 	}

@@ -39,7 +39,7 @@ func TestWaitIsSplitByCause(t *testing.T) {
 			t.Fatal(err)
 		}
 		time.AfterFunc(3*time.Second, func() {
-			gate.Throttled(&first, time.Hour, 0)
+			gate.Answered(&first, limiter.Answer{Throttled: true, Wait: time.Hour})
 			gate.Leave()
 		})
 		err := gate.Enter(t.Context(), &second)

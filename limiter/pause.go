@@ -11,6 +11,9 @@ const (
 	maxPauseJitter = 500 * time.Millisecond
 	// maxStep bounds the pause for throttles that name no wait.
 	maxStep = 30 * time.Second
+
+	proofOfBlame = 3 // further throttles of one call amid successes
+	maxExcuses   = 32
 )
 
 // A pause holds all calls to a host. It is only ever extended.
@@ -25,8 +28,12 @@ type pause struct {
 	successMark time.Duration // its reading at the latest success
 	successes   uint64
 
-	step     time.Duration // the latest pause for a throttle without a wait; zero after a success
-	stepCall uint64        // the age of the call that drew it
+	// For throttles that name no wait.
+	steps     int           // pauses since the latest success
+	step      time.Duration // the latest of them
+	stepCall  uint64        // the age of the call that drew it
+	refusedAt uint64        // 1 + successes at the latest such throttle
+	excuses   int           // how many more may be blamed on their calls at first sight
 }
 
 func (p *pause) until() time.Time { return p.end.Add(p.jitter) }
@@ -44,12 +51,10 @@ func (p *pause) clock(now time.Time) time.Duration {
 // extend makes the pause last at least d from now, or limit if that is
 // positive and less. It reports whether the pause grew and whether it is new.
 func (p *pause) extend(now time.Time, d, limit time.Duration) (grew, began bool) {
-	if limit <= 0 {
-		limit = forever
-	}
+	limit = positiveOr(limit, forever)
 	d = min(d, limit)
 	end := now.Add(d)
-	if d <= 0 || !end.After(p.end) {
+	if !end.After(p.end) {
 		return false, false
 	}
 	if began = !p.holds(now); began {
@@ -61,20 +66,45 @@ func (p *pause) extend(now time.Time, d, limit time.Duration) (grew, began bool)
 	return true, began
 }
 
+// blames reports whether a throttle without a wait is the call's own trouble,
+// for which the host need not pause. So it is if others have got through since
+// the call was last refused. Once calls have proved to be refused whatever the
+// pace, an adaptive gate assumes it of a few more that come amid successes.
+func (p *pause) blames(c *Call, adaptive bool) bool {
+	amidSuccesses := p.refusedAt <= p.successes
+	p.refusedAt = p.successes + 1
+	switch {
+	case c.refusedAt != 0 && c.refusedAt <= p.successes:
+		if c.alone++; c.alone == proofOfBlame && adaptive {
+			p.excuses = min(p.excuses+maxExcuses/4, maxExcuses)
+		}
+		return true
+	case p.excuses > 0 && amidSuccesses:
+		p.excuses--
+		return true
+	}
+	return false
+}
+
 // guess returns the pause for a throttle that named no wait.
 func (p *pause) guess(c *Call, base time.Duration) time.Duration {
 	switch {
-	case c.wave != p.waves:
-		return 0 // sent before the latest pause began, which answered its wave
-	case c.refusedAt != 0 && c.refusedAt <= p.successes:
-		return 0 // others have got through since it was last refused, so the trouble is its own
-	case p.step == 0:
+	case p.steps == 0:
 		p.step = base
 	case c.age != p.stepCall:
 		p.step = max(p.step, min(2*p.step, maxStep))
 	}
+	p.steps++
 	p.stepCall = c.age
 	return p.step
+}
+
+func (p *pause) succeeded() {
+	p.successes++
+	p.steps = 0
+	if p.successMark != p.total {
+		p.successMark = p.clock(time.Now())
+	}
 }
 
 // exceeds reports whether c would have sat out more than its MaxWait by the pause's end.
@@ -82,21 +112,11 @@ func (p *pause) exceeds(c *Call) bool {
 	return c.MaxWait >= 0 && p.total-max(c.pauseMark, p.successMark) > c.MaxWait
 }
 
-// Throttled tells the gate that the host answered c's attempt with "slow down".
-// The gate pauses for wait or, if that is zero, for a step of its own that
-// starts at base. It returns the length of the pause if this is news: a new
-// pause, or one that has grown by more than a second.
-func (g *Gate) Throttled(c *Call, wait, base time.Duration) time.Duration {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if wait <= 0 {
-		wait = g.pause.guess(c, base)
-	}
-	c.refusedAt = g.pause.successes + 1
-	return g.pauseLocked(time.Now(), wait, g.limits.MaxPause)
-}
-
+// pauseLocked extends the pause, and returns its length if that is news.
 func (g *Gate) pauseLocked(now time.Time, d, limit time.Duration) (news time.Duration) {
+	if d <= 0 {
+		return 0
+	}
 	g.bucket.settle(now)
 	before := g.pause.end
 	grew, began := g.pause.extend(now, d, limit)
@@ -109,16 +129,4 @@ func (g *Gate) pauseLocked(now time.Time, d, limit time.Duration) (news time.Dur
 		return g.pause.end.Sub(now)
 	}
 	return 0
-}
-
-// Succeeded tells the gate that an attempt got a good answer.
-func (g *Gate) Succeeded() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	p := &g.pause
-	p.successes++
-	p.step = 0
-	if p.successMark != p.total {
-		p.successMark = p.clock(time.Now())
-	}
 }

@@ -19,13 +19,14 @@ func (q *queue) place(c *Call) (before *Call, ahead int) {
 	return before, ahead
 }
 
-// unsuspected returns the oldest call that is not Suspect, if there is one.
-func (q *queue) unsuspected() *Call {
-	c := q.head
-	for c != nil && c.Suspect {
-		c = c.next
+// leastTried returns the oldest of the calls with fewest attempts, among those queued and best, which is older.
+func (q *queue) leastTried(best *Call) *Call {
+	for c := q.head; c != nil && best.tries > 0; c = c.next {
+		if c.tries < best.tries {
+			best = c
+		}
 	}
-	return c
+	return best
 }
 
 func (q *queue) insert(c, before *Call) {

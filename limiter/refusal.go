@@ -17,12 +17,15 @@ func (r *Refusal) Error() string {
 	return "limiter: refused until " + r.RetryAt.Format(time.RFC3339)
 }
 
-// Check returns the refusal, if any, that c, which has entered before, would get if
-// it entered again after the given delay, as far as can be told now.
+// Check returns the refusal, if any, that c would get if
+// it entered after the given delay, as far as can be told now.
 func (g *Gate) Check(c *Call, delay time.Duration) *Refusal {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := time.Now()
+	if c.age == 0 {
+		c = &Call{Deadline: c.Deadline, MaxWait: c.MaxWait, GuardWait: c.GuardWait, age: g.calls + 1, pauseMark: g.pause.clock(now)}
+	}
 	_, ahead := g.queue.place(c)
 	return g.refusalLocked(c, now, now.Add(delay), ahead)
 }
@@ -50,7 +53,7 @@ func (g *Gate) refusalLocked(c *Call, now, ready time.Time, ahead int) *Refusal 
 	}
 	if until := g.pause.until(); g.pause.holds(now) {
 		if long, late := g.pause.exceeds(c), c.misses(until); long || late {
-			vain, r.Cause, r.Deadline = true, ByPause, late
+			vain, r.Cause, r.Deadline = true, g.pauseCauseLocked(now), late
 		}
 		free = later(free, until)
 	}

@@ -57,10 +57,10 @@ func (r *reporter) roundTrip(ctx context.Context, c *call) (*http.Response, erro
 	switch v := c.outcome.verdict; {
 	case v == answered:
 		result = breaker.Success
-	case v.failed() && seat.Suspect:
+	case v.failed() && seat.failed:
 		result = breaker.Repeat
 	case v.failed():
-		result, seat.Suspect = breaker.Failure, true
+		result, seat.failed = breaker.Failure, true
 	}
 	return resp, err
 }

@@ -14,6 +14,7 @@ import (
 type call struct {
 	req      *http.Request // the caller's, never changed
 	host     string
+	entry    http.RoundTripper // the chain or router that it came through
 	base     http.RoundTripper
 	route    *Route
 	state    *state
@@ -57,6 +58,7 @@ func closeBody(body io.ReadCloser) {
 func (c *call) run() (*http.Response, error) {
 	c.body, c.getBody = c.req.Body, c.req.GetBody
 	defer func() {
+		c.freeSlots(c.route.queues)
 		closeBody(c.body)
 		if c.resp != nil {
 			closeBody(c.resp.Body)
@@ -77,6 +79,7 @@ func (c *call) run() (*http.Response, error) {
 
 	resp, err := c.route.top.roundTrip(ctx, c)
 
+	c.freeSlots(c.route.queues)
 	c.noteDone(resp, err)
 	c.flush()
 	c.resp = nil // now the caller's to close

@@ -28,6 +28,7 @@ type step interface {
 type Route struct {
 	top    step
 	queues []*queue // innermost first
+	errs   []error  // of layers that lack another
 
 	// Settings of one layer that bear on others.
 	observe   Observe
@@ -37,6 +38,7 @@ type Route struct {
 	total     time.Duration
 	maxWait   time.Duration
 	maxPause  time.Duration
+	paced     *queue // the outermost so far with a RateLimit layer
 }
 
 // NewRoute stacks layers, outermost first, for a [Router].
@@ -51,6 +53,7 @@ func NewRoute(layers ...Layer) (*Route, error) {
 		errs = append(errs, setting.Check(t.Name(), l)...)
 		r.top = l.over(r.top, r)
 	}
+	errs = append(errs, r.errs...)
 	if len(errs) > 0 {
 		return nil, setting.Join("polite", errs)
 	}
@@ -87,7 +90,7 @@ func (ch *chain) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := call{req: req, host: host, base: ch.base, route: ch.route, state: &ch.state, lanes: ch.state.lanes}
+	c := call{req: req, host: host, entry: ch, base: ch.base, route: ch.route, state: &ch.state, lanes: ch.state.lanes}
 	return c.run()
 }
 

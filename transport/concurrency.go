@@ -47,7 +47,9 @@ func (k *slotKeeper) roundTrip(ctx context.Context, c *call) (*http.Response, er
 		w.begin(c, nil)
 		w.wrap(resp)
 	}
-	c.seat(k.queue).slotKept = w.keep(ctx, &c.lanes[k.queue.index].gate)
+	if seat := c.seat(k.queue); w.keep(ctx, seat.slot) {
+		seat.slot = nil
+	}
 	return resp, nil
 }
 

@@ -2,7 +2,7 @@
 // programs need only package polite; come here to use a layer alone or to stack
 // them differently.
 //
-// A layer is a value that holds its settings: [Retry], [Breaker],
+// A layer is a value that holds its settings: [Robots], [Blocked], [Retry], [Breaker],
 // [Concurrency], [RateLimit], [Timeouts], [UserAgent] and [Observe]. In all of
 // them zero means the default and [Off] lifts a limit. [Chain] stacks any of
 // them over a base into an [net/http.RoundTripper] for one host. A [Router]
@@ -13,5 +13,11 @@ package transport
 
 import "github.com/polite/polite/internal/setting"
 
-// Off lifts a limit or disables a feature. It fits numbers and durations.
+// Off lifts a limit or disables a feature. It is untyped, so it fits numbers, durations and switches.
 const Off = setting.Off
+
+// A Switch turns a feature [On] or [Off]. Zero inherits.
+type Switch int8
+
+// On enables a feature.
+const On Switch = 1

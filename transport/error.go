@@ -15,6 +15,10 @@ var (
 	ErrCircuitOpen = errors.New("circuit breaker is open")
 	// ErrPaused means that the host asked for a longer pause than this call can wait.
 	ErrPaused = errors.New("host is paused")
+	// ErrBlocked means that the host seems to have banned us, and is left alone for now.
+	ErrBlocked = errors.New("host seems to block us, and is paused")
+	// ErrDisallowed means that robots.txt forbids the URL or, if RetryAt is set, that it cannot be had.
+	ErrDisallowed = errors.New("disallowed by robots.txt")
 	// ErrRateLimited means that the call's turn would come after its deadline.
 	ErrRateLimited = errors.New("rate limit leaves no turn")
 	// ErrQueueFull means that MaxQueue calls are waiting for the host already.
@@ -79,6 +83,8 @@ var refusals = [...]struct {
 	limiter.ByRate:        {"rate", ErrRateLimited, "raise Rate, or make fewer calls at once"},
 	limiter.ByConcurrency: {"concurrency", ErrQueueFull, "raise MaxQueue, or make fewer calls at once"},
 	limiter.ByPause:       {"pause", ErrPaused, "come back at RetryAt, or raise MaxWait"},
+	limiter.ByBan:         {"blocked", ErrBlocked, "check the User-Agent and the rate, and come back at RetryAt"},
+	limiter.ByQuota:       {name: "quota"},
 	limiter.ByGuard:       {"breaker", ErrCircuitOpen, "come back at RetryAt, or raise Breaker.Wait"},
 }
 

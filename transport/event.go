@@ -2,6 +2,7 @@ package transport
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -16,9 +17,9 @@ const (
 	EventAttempt EventKind = iota + 1
 	// EventRetry is the decision to try again after at least Wait. Cause, Status and Err are the last attempt's.
 	EventRetry
-	// EventWait is time that a call spent in the queue. Cause is rate, concurrency, pause or breaker.
+	// EventWait is time that a call spent in the queue. Cause is rate, concurrency, pause, blocked, breaker, quota or robots.
 	EventWait
-	// EventPause is a pause of the whole host for Wait.
+	// EventPause is a pause of the whole host for Wait. Cause is throttled or quota.
 	EventPause
 	// EventBreakerOpen is a breaker that opens, or stays open after a failed probe. The next probe is after Wait.
 	EventBreakerOpen
@@ -29,11 +30,16 @@ const (
 	// EventDone ends every call. Attempt is the number made and Elapsed the time since the call began. Cause is
 	// empty if it succeeded, and otherwise as for EventAttempt, or refused.
 	EventDone
+	// EventBlocked is a ban, and a pause of the whole host for Wait.
+	EventBlocked
+	// EventLearned is a new estimate of the host's limit. Traffic goes on at Rate.
+	EventLearned
 )
 
 var kindNames = [...]string{
 	EventAttempt: "attempt", EventRetry: "retry", EventWait: "wait", EventPause: "pause",
 	EventBreakerOpen: "breaker_open", EventBreakerClose: "breaker_close", EventRefused: "refused", EventDone: "done",
+	EventBlocked: "blocked", EventLearned: "learned",
 }
 
 func (k EventKind) String() string {
@@ -52,7 +58,8 @@ type Event struct {
 	Status             int // of the response, or zero
 	Wait, Elapsed      time.Duration
 	Err                error
-	Cause              string // a word that depends on Kind
+	Cause              string  // a word that depends on Kind
+	Rate               float64 // attempts a second
 }
 
 func (c *call) observed() bool {
@@ -82,6 +89,17 @@ func (c *call) noteAttempt(began time.Time, resp *http.Response, err error) {
 		c.note(Event{Kind: EventAttempt, Cause: causes[c.outcome.verdict], Status: statusOf(resp), Err: err, Wait: c.waited, Elapsed: time.Since(began)})
 	}
 	c.waited = 0
+}
+
+// revise changes the verdict on the latest attempt.
+func (c *call) revise(v verdict) {
+	c.outcome.verdict = v
+	for i, e := range slices.Backward(c.events) {
+		if e.Kind == EventAttempt {
+			c.events[i].Cause = causes[v]
+			break
+		}
+	}
 }
 
 func (c *call) noteDone(resp *http.Response, err error) {

@@ -10,8 +10,8 @@ import (
 // stands. Both hooks run on the caller's goroutine, between attempts and at the
 // end of the call, outside all locks.
 type Observe struct {
-	// Logger gets attempts and refusals at Debug, retries and waits of a second
-	// or more at Info, and pauses and breaker changes at Warn. Nil is silent.
+	// Logger gets attempts and refusals at Debug, retries, learned rates and waits of a second
+	// or more at Info, and pauses, bans and breaker changes at Warn. Nil is silent.
 	Logger *slog.Logger
 	// OnEvent gets every event, with the request's context.
 	OnEvent func(context.Context, Event)
@@ -43,6 +43,8 @@ var logLines = map[EventKind]struct {
 	EventRetry:        {slog.LevelInfo, "polite: retrying"},
 	EventWait:         {slog.LevelInfo, "polite: waited"},
 	EventPause:        {slog.LevelWarn, "polite: host paused"},
+	EventLearned:      {slog.LevelInfo, "polite: rate learned"},
+	EventBlocked:      {slog.LevelWarn, "polite: host seems to block us: check the User-Agent and the rate"},
 	EventBreakerOpen:  {slog.LevelWarn, "polite: breaker open"},
 	EventBreakerClose: {slog.LevelWarn, "polite: breaker closed"},
 }
@@ -57,6 +59,9 @@ func (l Observe) log(ctx context.Context, e Event) {
 		slog.Int("status", e.Status), slog.Int("attempt", e.Attempt), slog.Duration("wait", e.Wait))
 	if e.Kind == EventAttempt {
 		attrs = append(attrs, slog.Duration("elapsed", e.Elapsed))
+	}
+	if e.Rate > 0 {
+		attrs = append(attrs, slog.Float64("rate", e.Rate))
 	}
 	if e.Cause != "" {
 		attrs = append(attrs, slog.String("cause", e.Cause))

@@ -24,7 +24,7 @@ const (
 	answered    verdict = iota // a response that is not worth retrying
 	throttled                  // "slow down"
 	unprocessed                // 408 or 425: the server did not act on the request
-	unwanted                   // worth retrying only because Retry.Check or a header says so
+	unwanted                   // no success, but only because Retry.Check, a header or Blocked says so
 	serverError                // a 5xx that may pass
 	netError
 	timeout   // of the attempt

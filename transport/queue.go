@@ -17,7 +17,7 @@ import (
 // their place, and requests reach a host whose breaker has opened since.
 //
 // Each of these layers adds its settings to the queue, and a step beneath it
-// that hears the response. The slot is freed only after all of them have.
+// that hears the response.
 type queue struct {
 	next        step
 	index       int // of its lane in a state, and its seat in a call
@@ -48,7 +48,8 @@ type lane struct {
 // A seat is what one call holds for one queue.
 type seat struct {
 	limiter.Call
-	slotKept bool // the response body frees the slot of the latest attempt
+	slot   *limiter.Gate // set while the call, and not a response body, has a slot to free
+	failed bool          // the breaker has counted a failure of this call
 }
 
 func (c *call) seat(q *queue) *seat {
@@ -62,8 +63,7 @@ func (c *call) seat(q *queue) *seat {
 }
 
 func (q *queue) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
-	gate, seat := &c.lanes[q.index].gate, c.seat(q)
-	seat.Deadline, seat.MaxWait, seat.GuardWait = c.deadline, c.maxWait(), q.breakerWait
+	gate, seat := q.prepare(c)
 	err := gate.Enter(ctx, &seat.Call)
 	for cause, d := range seat.Waited {
 		if d > 0 {
@@ -77,11 +77,34 @@ func (q *queue) roundTrip(ctx context.Context, c *call) (*http.Response, error) 
 		}
 		return nil, c.abandon(ctx)
 	}
-	seat.slotKept = false
-	defer func() {
-		if !seat.slotKept {
-			gate.Leave()
-		}
-	}()
+	seat.slot = gate
 	return q.next.roundTrip(ctx, c)
+}
+
+func (q *queue) prepare(c *call) (*limiter.Gate, *seat) {
+	seat := c.seat(q)
+	seat.Deadline, seat.MaxWait, seat.GuardWait = c.deadline, c.maxWait(), q.breakerWait
+	return &c.lanes[q.index].gate, seat
+}
+
+// foresee returns the refusal, if any, that the queues would give the call after delay.
+func (c *call) foresee(queues []*queue, delay time.Duration) error {
+	for _, q := range queues {
+		gate, seat := q.prepare(c)
+		if refusal := gate.Check(&seat.Call, delay); refusal != nil {
+			return c.refuse(refusal)
+		}
+	}
+	return nil
+}
+
+// freeSlots frees the slots that no body has taken over. It comes after every
+// layer has heard the response, so that no call slips out before they react.
+func (c *call) freeSlots(queues []*queue) {
+	for _, q := range queues {
+		if seat := c.seat(q); seat.slot != nil {
+			seat.slot.Leave()
+			seat.slot = nil
+		}
+	}
 }

@@ -2,7 +2,6 @@ package transport
 
 import (
 	"cmp"
-	"context"
 	"net/http"
 	"time"
 
@@ -24,6 +23,14 @@ type RateLimit struct {
 	MaxWait time.Duration
 	// MaxPause is the longest pause that the host can impose. The default is 1h.
 	MaxPause time.Duration
+	// Adaptive learns the host's limit from its throttles, never above Rate. The default is On.
+	Adaptive Switch
+	// Quota obeys quota headers: what remains is spent, and then the host is
+	// paused until the reset. A 403 with an exhausted quota is a throttle. The default is On.
+	Quota Switch
+	// Throttled names further responses, of status 400 and up, that mean "slow
+	// down", and the wait if it knows one. It may read 64 KiB of the body, which is put back.
+	Throttled func(*http.Response) (wait time.Duration, ok bool)
 }
 
 func (l RateLimit) over(next step, r *Route) step {
@@ -31,28 +38,8 @@ func (l RateLimit) over(next step, r *Route) step {
 	r.maxPause = cmp.Or(l.MaxPause, setting.MaxPause)
 	q := r.queueOver(next, func(q *queue) *bool { return &q.hasRate })
 	q.limits.Rate, q.limits.Burst, q.limits.Jitter, q.limits.MaxPause = l.Rate, l.Burst, l.Jitter, r.maxPause
-	q.next = &pacer{q, q.next}
+	q.limits.Adaptive = l.Adaptive != Off
+	q.next = &pacer{l, q, q.next}
+	r.paced = q
 	return q
-}
-
-// A pacer tells the gate what the host said about the pace.
-type pacer struct {
-	queue *queue
-	next  step
-}
-
-func (p *pacer) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
-	resp, err := p.next.roundTrip(ctx, c)
-	gate := &c.lanes[p.queue.index].gate
-	switch c.outcome.verdict {
-	case answered:
-		gate.Succeeded()
-	case throttled:
-		c.outcome.paused = true
-		if d := gate.Throttled(&c.seat(p.queue).Call, c.outcome.wait, c.route.baseDelay); d > 0 {
-			c.note(Event{Kind: EventPause, Cause: causes[throttled], Status: statusOf(resp), Wait: d})
-		}
-	default:
-	}
-	return resp, err
 }

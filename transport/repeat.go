@@ -14,10 +14,15 @@ func (c *call) mayRepeat(resp *http.Response) bool {
 	switch o := c.outcome; {
 	case o.unsent, o.verdict == unprocessed:
 		return true
-	case o.verdict == throttled && statusOf(resp) < 500: // a 503 may come from a proxy, after the work was done
+	case o.verdict == throttled && turnedAway(resp): // a 503 may come from a proxy, after the work was done
 		return true
 	}
 	return c.override.Idempotent || isIdempotent(c.req)
+}
+
+// turnedAway reports whether resp is a 403 or a 429, with which a server refuses before it acts.
+func turnedAway(resp *http.Response) bool {
+	return statusOf(resp) == http.StatusForbidden || statusOf(resp) == http.StatusTooManyRequests
 }
 
 func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }

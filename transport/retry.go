@@ -149,12 +149,7 @@ func (r *retrier) plan(c *call, resp *http.Response) (time.Duration, error) {
 		}
 		return 0, c.fail(&reason{"no time is left for a retry: " + c.moreTime(), []error{context.DeadlineExceeded}}, time.Now().Add(delay))
 	}
-	for _, q := range r.queues {
-		if refusal := c.lanes[q.index].gate.Check(&c.seat(q).Call, delay); refusal != nil {
-			return 0, c.refuse(refusal)
-		}
-	}
-	return delay, nil
+	return delay, c.foresee(r.queues, delay)
 }
 
 // retry sets the last response aside, sleeps, and makes the next attempt if it can.
@@ -164,6 +159,7 @@ func (r *retrier) retry(ctx context.Context, c *call, last result, delay time.Du
 		Kind: EventRetry, Cause: causes[last.outcome.verdict], Status: statusOf(last.resp), Err: last.err,
 		Wait: max(delay, c.capped(last.outcome.wait)),
 	})
+	c.freeSlots(r.queues)
 	if last.resp != nil {
 		setAside(last.resp)
 	}

@@ -44,7 +44,7 @@ func (r *Router) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	state, lanes := r.table.enter(host, route, cmp.Or(r.MaxHosts, setting.MaxHosts))
 	defer state.leave()
-	c := call{req: req, host: host, base: r.Unwrap(), route: route, state: state, lanes: lanes}
+	c := call{req: req, host: host, entry: r, base: r.Unwrap(), route: route, state: state, lanes: lanes}
 	return c.run()
 }
 

@@ -10,6 +10,7 @@ import (
 type state struct {
 	key    string
 	budget budget
+	robots robotsCache
 	calls  atomic.Int32 // in progress
 
 	mu       sync.Mutex
@@ -53,9 +54,11 @@ func (s *state) leave() { s.calls.Add(-1) }
 type memory int8
 
 const (
-	nothing     memory = iota
-	setbacks           // recent failures, or spent retries
-	spentTokens        // a new bucket would grant a burst
+	nothing  memory = iota
+	setbacks        // recent failures, or spent retries
+	robotsFiles
+	spentTokens // a new bucket would grant a burst
+	lessons     // a learned rate, a quota or a ban
 	openBreaker
 	pinned // busy or paused: never evicted
 )
@@ -68,6 +71,9 @@ func (s *state) memoryLocked(now time.Time) memory {
 	if !s.budget.full() {
 		m = setbacks
 	}
+	if s.robots.holds(now) {
+		m = robotsFiles
+	}
 	for _, l := range s.lanes {
 		gate := l.gate.Status()
 		if gate.InFlight > 0 || !gate.PausedUntil.IsZero() {
@@ -75,6 +81,9 @@ func (s *state) memoryLocked(now time.Time) memory {
 		}
 		if !gate.Rested {
 			m = max(m, spentTokens)
+		}
+		if gate.Learned {
+			m = max(m, lessons)
 		}
 		if until, open := l.breaker.Concern(); now.Sub(until) < idleLife {
 			if m = max(m, setbacks); open {

@@ -23,6 +23,8 @@ const (
 	Cooldown    = time.Second
 	MaxCooldown = time.Minute
 
+	BlockedPause = time.Hour
+
 	ConnectTimeout = 10 * time.Second
 	WriteTimeout   = 5 * time.Minute
 	ReadTimeout    = 10 * time.Minute

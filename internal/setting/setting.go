@@ -80,6 +80,8 @@ func problem(v reflect.Value, mayBeOff bool) string {
 		return ""
 	case math.IsNaN(n):
 		return "is NaN: give a positive number (Per needs a positive count and a positive duration)"
+	case v.Kind() == reflect.Int8 && n != 1 && n != Off: // a Switch
+		return fmt.Sprintf("is %v: give On or Off, or 0 to inherit", v)
 	case n == Off && mayBeOff:
 		return ""
 	case n == Off:

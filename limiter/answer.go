@@ -1,0 +1,79 @@
+package limiter
+
+import "time"
+
+// An Answer is what came of an attempt. The zero value is one that says nothing of the pace.
+type Answer struct {
+	Accepted  bool          // the host served it
+	Throttled bool          // the host said to slow down,
+	Wait      time.Duration // for this long; zero if it did not say
+	Step      time.Duration // where the gate's own guesses at Wait start
+
+	Quota    Quota
+	HasQuota bool
+}
+
+// News is what an Answer changed.
+type News struct {
+	Pause   time.Duration // a new pause, or one that has grown by more than a second
+	ByQuota bool          // an exhausted quota set its length
+	Rate    float64       // a newly learned rate
+}
+
+// Answered tells the gate what came of c's attempt. Where pauses, learning or
+// quotas are wanted, it must follow every successful Enter, before Leave.
+func (g *Gate) Answered(c *Call, a Answer) (news News) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.unanswered--
+	if a.Accepted {
+		g.pause.succeeded()
+	}
+	if !a.Throttled && !a.HasQuota && g.learner == nil && g.ledger.resetAt.IsZero() {
+		return news // a healthy host needs no clock
+	}
+	now, fresh := time.Now(), c.wave == g.pause.waves
+
+	wait := a.Wait
+	if a.HasQuota {
+		if wait > 0 { // Retry-After wins
+			a.Quota.Reset, a.Quota.Refills = wait, false
+		}
+		if a.Quota.Reset > 0 && !a.Quota.Refills {
+			a.Quota.Reset = min(a.Quota.Reset, positiveOr(g.limits.MaxPause, forever))
+		}
+		if untilReset := g.ledger.note(now, a.Quota, c.number, g.attempts); wait <= 0 {
+			wait, news.ByQuota = untilReset, untilReset > 0
+		}
+	} else {
+		g.ledger.remaining-- // it was probably counted all the same
+	}
+	g.queue.wakeHead()
+
+	own := false // the throttle is put down to the call rather than the pace
+	if a.Throttled {
+		if own = wait <= 0 && g.pause.blames(c, g.limits.Adaptive); !own && wait <= 0 && fresh {
+			wait = g.pause.guess(c, max(a.Step, g.learnedGapLocked()))
+		}
+		c.refusedAt = g.pause.successes + 1
+	}
+	news.Pause = g.pauseLocked(now, wait, g.limits.MaxPause)
+
+	switch {
+	case !g.limits.Adaptive:
+	case a.Throttled && !own && !news.ByQuota:
+		if g.learner == nil {
+			g.learner = newLearner(now, int(min(g.pause.successes, 1<<30))+g.unanswered)
+		}
+		g.learner.throttled(now, g.pause.until())
+		g.retuneLocked(now)
+	case a.Accepted && g.learner != nil:
+		before := g.learner.estimate
+		g.learner.accepted(now, fresh)
+		g.retuneLocked(now)
+		if g.learner.estimate != before {
+			news.Rate = g.learnedLocked()
+		}
+	}
+	return news
+}

@@ -1,0 +1,61 @@
+package limiter
+
+import "time"
+
+const (
+	// The rate is restored after this many successes, over at least this long.
+	amnestySuccesses = 100
+	amnestyTime      = time.Minute
+	// banLife is how long after its end a ban is remembered without them.
+	banLife = 24 * time.Hour
+)
+
+// A ban is the suspicion that the host has shut us out.
+type ban struct {
+	streak    int // consecutive calls that were turned away
+	length    time.Duration
+	end       time.Time
+	rate      float64 // at which to come back; zero: there has been no ban
+	successes int     // since end
+}
+
+// Ended tells the gate how a call ended: turned away, or with a success.
+// After as many of the first kind in a row as [Limits.BanAfter], it pauses for
+// the time that it returns, and halves the rate until calls succeed again.
+func (g *Gate) Ended(turnedAway bool) time.Duration {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now, b := time.Now(), &g.ban
+	switch {
+	case now.Before(b.end) || g.limits.BanAfter <= 0:
+		return 0
+	case !turnedAway:
+		b.streak = 0
+		if b.successes++; b.rate > 0 && b.successes >= amnestySuccesses && now.Sub(b.end) >= amnestyTime {
+			*b = ban{}
+			g.retuneLocked(now)
+		}
+		return 0
+	}
+	if b.streak++; b.streak < g.limits.BanAfter {
+		return 0
+	}
+	rate := g.steadyRateLocked() / 2
+	if rate == 0 {
+		rate = 1
+	}
+	length := max(g.limits.BanPause, min(2*b.length, positiveOr(g.limits.MaxPause, forever)))
+	*b = ban{length: length, end: now.Add(length), rate: rate}
+	g.learner = nil // what was measured as the ban began says nothing of the limit
+	g.retuneLocked(now)
+	g.pauseLocked(now, length, length)
+	g.sweepLocked(now) // the cause is new even if the pause is no longer
+	return length
+}
+
+func positiveOr(d, otherwise time.Duration) time.Duration {
+	if d > 0 {
+		return d
+	}
+	return otherwise
+}

@@ -1,0 +1,91 @@
+package limiter
+
+import (
+	"math"
+	"time"
+)
+
+// timerSlack is how late a timer may be. A learned rate gets the burst to make up for it.
+const timerSlack = 5 * time.Millisecond
+
+// retuneLocked gives the bucket the lowest of the set rate, the learned one and a ban's.
+func (g *Gate) retuneLocked(now time.Time) {
+	rate, burst := g.limits.Rate, g.limits.Burst
+	if g.ban.rate > 0 {
+		rate, burst = lower(rate, g.ban.rate), 1
+	}
+	if g.learner != nil {
+		if learned := g.learner.rate(); lower(rate, learned) != rate {
+			slack := 1 + int(learned*timerSlack.Seconds())
+			if rate == 0 || slack < burst {
+				burst = slack
+			}
+			rate = learned
+		}
+	}
+	g.bucket.set(now, rate, burst, g.calls > 0)
+	g.bucket.steady = g.steadyRateLocked() > 0
+	g.queue.wakeHead()
+}
+
+// steadyRateLocked is the rate in force, leaving out the search for a first estimate.
+func (g *Gate) steadyRateLocked() float64 {
+	return lower(lower(g.limits.Rate, g.ban.rate), g.learnedLocked())
+}
+
+// learnedLocked returns the learned rate, or zero if there is none below the set one.
+func (g *Gate) learnedLocked() float64 {
+	if g.learner == nil || g.learner.estimate == 0 {
+		return 0
+	}
+	if r := g.learner.rate(); lower(g.limits.Rate, r) != g.limits.Rate {
+		return r
+	}
+	return 0
+}
+
+// learnedGapLocked is the time in which the host is thought to earn one request.
+func (g *Gate) learnedGapLocked() time.Duration {
+	if g.learner == nil || g.learner.estimate == 0 {
+		return 0
+	}
+	return min(seconds(1/g.learner.estimate), maxStep)
+}
+
+// forgetLocked drops what has expired for lack of traffic.
+func (g *Gate) forgetLocked(now time.Time) {
+	if g.learner != nil && g.learner.stale(now) {
+		g.learner = nil
+		g.retuneLocked(now)
+	}
+	if g.ban.rate > 0 && now.Sub(g.ban.end) >= banLife {
+		g.ban = ban{}
+		g.retuneLocked(now)
+	}
+}
+
+// Space keeps attempts at least gap apart, or MaxPause if that is less. Zero lifts it.
+func (g *Gate) Space(gap time.Duration) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if gap = min(gap, positiveOr(g.limits.MaxPause, forever)); gap != g.bucket.spacing {
+		g.bucket.space(gap)
+		g.sweepLocked(time.Now())
+	}
+}
+
+// lower returns the lower rate, where zero stands for no limit.
+func lower(a, b float64) float64 {
+	if a == 0 || b == 0 {
+		return a + b
+	}
+	return min(a, b)
+}
+
+// limitOrZero returns r, or zero if r limits nothing.
+func limitOrZero(r float64) float64 {
+	if r > 0 && !math.IsInf(r, 1) {
+		return r
+	}
+	return 0
+}

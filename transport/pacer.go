@@ -1,0 +1,81 @@
+package transport
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/polite/polite/internal/hint"
+	"github.com/polite/polite/limiter"
+)
+
+// A pacer is the RateLimit layer's step. It tells the gate what the host said about the pace.
+type pacer struct {
+	RateLimit
+	queue *queue
+	next  step
+}
+
+func (p *pacer) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
+	var answer limiter.Answer // which says nothing, if there is a panic or no response
+	defer func() { p.tell(c, answer) }()
+	resp, err := p.next.roundTrip(ctx, c)
+	if err == nil {
+		answer = p.hear(c, resp)
+	}
+	return resp, err
+}
+
+// hear reads resp, and may find that it is a throttle after all.
+func (p *pacer) hear(c *call, resp *http.Response) (a limiter.Answer) {
+	o := &c.outcome
+	if p.Quota != Off {
+		quota, ok := hint.ReadQuota(resp.Header, time.Now)
+		a.Quota, a.HasQuota = limiter.Quota(quota), ok && quota.Remaining >= 0
+		if a.HasQuota && quota.Remaining == 0 && turnedAway(resp) {
+			c.revise(throttled)
+		}
+	}
+	if p.Throttled != nil && resp.StatusCode >= 400 {
+		if wait, ok := peek(resp, p.Throttled); ok {
+			c.revise(throttled)
+			o.wait = max(o.wait, wait)
+		}
+	}
+	a.Accepted = o.verdict == answered
+	if o.verdict == throttled {
+		a.Throttled, a.Wait, a.Step, o.paused = true, o.wait, c.route.baseDelay, true
+	}
+	return a
+}
+
+func (p *pacer) tell(c *call, a limiter.Answer) {
+	news := c.lanes[p.queue.index].gate.Answered(&c.seat(p.queue).Call, a)
+	if news.Pause > 0 {
+		cause := causes[throttled]
+		if news.ByQuota {
+			cause = refusals[limiter.ByQuota].name
+		}
+		c.note(Event{Kind: EventPause, Cause: cause, Status: statusOf(c.resp), Wait: news.Pause})
+	}
+	if news.Rate > 0 {
+		c.note(Event{Kind: EventLearned, Status: statusOf(c.resp), Rate: news.Rate})
+	}
+}
+
+// peek shows resp to look, and puts back what it reads of the body.
+func peek(resp *http.Response, look func(*http.Response) (time.Duration, bool)) (time.Duration, bool) {
+	var seen bytes.Buffer
+	body, shown := resp.Body, *resp
+	shown.Body = io.NopCloser(io.TeeReader(io.LimitReader(body, maxKept), &seen))
+	wait, ok := look(&shown)
+	if seen.Len() > 0 {
+		resp.Body = struct {
+			io.Reader
+			io.Closer
+		}{io.MultiReader(&seen, body), body}
+	}
+	return wait, ok
+}

@@ -1,0 +1,106 @@
+package transport
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/polite/polite/internal/hostname"
+)
+
+// Robots is the layer that obeys robots.txt, as RFC 9309 defines it. A URL that
+// it forbids fails with [ErrDisallowed] and is never sent.
+//
+// The file is fetched once for each origin, through the whole chain, and kept
+// for 24 hours. A 4xx allows all. A 5xx, a 429 or a network error leaves the
+// last good copy in force, or without one disallows all for a minute. With a
+// [RateLimit] layer beneath, Crawl-delay and Request-rate can lower the rate.
+type Robots struct {
+	// UserAgent names the product whose rules apply, and is sent with the fetch. Without one the layer does nothing.
+	UserAgent string
+}
+
+func (l Robots) over(next step, r *Route) step {
+	if l.UserAgent == "" {
+		return next
+	}
+	return &robotsGuard{l, r.queues, r.paced, next}
+}
+
+type robotsGuard struct {
+	Robots
+	queues []*queue // those beneath it
+	paced  *queue   // may be nil
+	next   step
+}
+
+// robotsFetchKey marks the context of a fetch, whose redirects need no permission.
+type robotsFetchKey struct{}
+
+func (g *robotsGuard) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
+	u := c.req.URL
+	isFile := u.Path == robotsPath && u.RawQuery == ""
+	if isFile || u.Scheme != "http" && u.Scheme != "https" || c.host == "" || ctx.Value(robotsFetchKey{}) != nil {
+		return g.next.roundTrip(ctx, c)
+	}
+	from := origin{u.Scheme, c.host, g.UserAgent}
+	if _, port := hostname.Split(u.Host); u.Scheme == "http" && port == "443" || u.Scheme == "https" && port == "80" {
+		from.host += ":" + port
+	}
+	file, err := g.file(ctx, c, from)
+	switch {
+	case err != nil:
+		return nil, err
+	case file.problem != nil:
+		why := fmt.Sprintf("%v, which cannot be had (%v): come back at RetryAt", ErrDisallowed, file.problem)
+		return nil, c.disallow(&reason{why, []error{ErrDisallowed}}, file.expires)
+	case !file.rules.Allows(u):
+		return nil, c.disallow(&reason{ErrDisallowed.Error() + ": leave this URL out", []error{ErrDisallowed}}, time.Time{})
+	}
+	if g.paced != nil {
+		c.lanes[g.paced.index].gate.Space(c.state.robots.delay(time.Now()))
+	}
+	return g.next.roundTrip(ctx, c)
+}
+
+// file returns the origin's robots.txt, and waits for it if it must.
+func (g *robotsGuard) file(ctx context.Context, c *call, from origin) (*robotsFile, error) {
+	cache := &c.state.robots
+	began := time.Now()
+	if file := cache.lookUp(from, began); file != nil {
+		return file, nil
+	}
+	if ctx.Err() != nil {
+		return nil, c.abandon(ctx)
+	}
+	if err := c.foresee(g.queues, 0); err != nil {
+		return nil, err
+	}
+	fetch := cache.join(from, c.entry)
+	defer cache.leave(from, fetch)
+	select {
+	case <-fetch.done:
+	case <-ctx.Done():
+		return nil, c.abandon(ctx)
+	}
+	if waited := time.Since(began); waited > 0 {
+		c.waited += waited
+		c.note(Event{Kind: EventWait, Cause: "robots", Wait: waited})
+	}
+	switch {
+	case fetch.panicked != nil:
+		panic(fetch.panicked) // on a goroutine of the caller's, as if it had made the request
+	case fetch.refusal != nil:
+		c.outcome.verdict = refused
+		return nil, c.fail(fetch.refusal.Err, fetch.refusal.RetryAt)
+	}
+	return fetch.file, nil
+}
+
+func (c *call) disallow(why error, retryAt time.Time) error {
+	err := c.fail(why, retryAt)
+	c.outcome.verdict = refused
+	c.note(Event{Kind: EventRefused, Cause: "robots", Wait: max(time.Until(retryAt), 0), Err: err})
+	return err
+}

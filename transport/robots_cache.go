@@ -1,0 +1,178 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/polite/polite/internal/robots"
+)
+
+const (
+	robotsPath      = "/robots.txt"
+	robotsLife      = 24 * time.Hour
+	robotsRetry     = time.Minute // after a failed fetch
+	robotsRedirects = 5
+	robotsTimeout   = 3 * time.Minute // for one attempt, so that a file that drips cannot hold its callers for ever
+)
+
+// An origin is where a robots.txt comes from, and for whom it is read.
+type origin struct{ scheme, host, agent string }
+
+// A robotsFile is the result of a fetch. It is not changed once made.
+type robotsFile struct {
+	rules   *robots.Rules // nil allows all
+	problem error         // why there are no rules, and nothing is allowed
+	expires time.Time
+}
+
+// A robotsFetch is a fetch under way. It belongs to none of the calls that
+// wait for it, and is cancelled when the last of them leaves.
+type robotsFetch struct {
+	waiters int
+	cancel  context.CancelFunc
+	done    chan struct{}
+
+	// One of these is set by then.
+	file     *robotsFile
+	refusal  *Error // by our own layers, which says nothing of the file
+	panicked any
+}
+
+// A robotsCache holds the robots.txt files of one state.
+type robotsCache struct {
+	mu      sync.Mutex
+	files   map[origin]*robotsFile
+	fetches map[origin]*robotsFetch
+}
+
+// lookUp returns the origin's file if it is fresh.
+func (rc *robotsCache) lookUp(from origin, now time.Time) *robotsFile {
+	rc.mu.Lock()
+	defer rc.mu.Unlock()
+	if f := rc.files[from]; f != nil && now.Before(f.expires) {
+		return f
+	}
+	return nil
+}
+
+// delay returns the longest Crawl-delay in force, since all the origins share one bucket.
+func (rc *robotsCache) delay(now time.Time) (d time.Duration) {
+	rc.mu.Lock()
+	defer rc.mu.Unlock()
+	for _, f := range rc.files {
+		if now.Before(f.expires) {
+			d = max(d, f.rules.Delay())
+		}
+	}
+	return d
+}
+
+// holds reports whether any file is worth keeping: fresh, or a last good copy of up to a day more.
+func (rc *robotsCache) holds(now time.Time) bool {
+	rc.mu.Lock()
+	defer rc.mu.Unlock()
+	maps.DeleteFunc(rc.files, func(_ origin, f *robotsFile) bool {
+		return now.After(f.expires) && (f.problem != nil || now.Sub(f.expires) > robotsLife)
+	})
+	return len(rc.files) > 0
+}
+
+// join returns the origin's fetch, which it starts if need be.
+func (rc *robotsCache) join(from origin, via http.RoundTripper) *robotsFetch {
+	rc.mu.Lock()
+	defer rc.mu.Unlock()
+	f := rc.fetches[from]
+	if f == nil {
+		if rc.fetches == nil {
+			rc.files, rc.fetches = map[origin]*robotsFile{}, map[origin]*robotsFetch{}
+		}
+		ctx, cancel := context.WithCancel(context.WithValue(context.Background(), robotsFetchKey{}, true))
+		f = &robotsFetch{cancel: cancel, done: make(chan struct{})}
+		if file := rc.files[from]; file != nil && time.Now().Before(file.expires) { // it came since lookUp
+			f.file = file
+			close(f.done)
+		} else {
+			from.scheme, from.host = strings.Clone(from.scheme), strings.Clone(from.host) // parts of the caller's URL
+			rc.fetches[from] = f
+			go rc.run(ctx, f, from, via)
+		}
+	}
+	f.waiters++
+	return f
+}
+
+func (rc *robotsCache) leave(from origin, f *robotsFetch) {
+	rc.mu.Lock()
+	defer rc.mu.Unlock()
+	if f.waiters--; f.waiters == 0 {
+		f.cancel()
+		if rc.fetches[from] == f {
+			delete(rc.fetches, from)
+		}
+	}
+}
+
+func (rc *robotsCache) run(ctx context.Context, f *robotsFetch, from origin, via http.RoundTripper) {
+	defer close(f.done)
+	defer func() { f.panicked = recover() }()
+	rules, err := fetchRobots(ctx, from, via)
+
+	rc.mu.Lock()
+	defer rc.mu.Unlock()
+	if ctx.Err() != nil {
+		return // nobody waits
+	}
+	delete(rc.fetches, from)
+	now, old := time.Now(), rc.files[from]
+	switch ours, _ := errors.AsType[*Error](err); {
+	case err == nil:
+		f.file = &robotsFile{rules: rules, expires: now.Add(robotsLife)}
+	case old != nil && old.problem == nil:
+		f.file = &robotsFile{rules: old.rules, expires: now.Add(robotsRetry)}
+	case ours != nil && !ours.RetryAt.IsZero():
+		f.refusal = ours
+		return
+	default:
+		f.file = &robotsFile{problem: err, expires: now.Add(robotsRetry)}
+	}
+	rc.files[from] = f.file
+}
+
+// fetchRobots gets and reads the origin's robots.txt. A missing file gives nil rules and no error.
+func fetchRobots(ctx context.Context, from origin, via http.RoundTripper) (*robots.Rules, error) {
+	ctx = WithOverride(ctx, Override{Attempts: 1, Timeout: Timeouts{Attempt: robotsTimeout}})
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, from.scheme+"://"+from.host+robotsPath, nil)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("User-Agent", from.agent)
+	client := http.Client{Transport: via, CheckRedirect: func(_ *http.Request, hops []*http.Request) error {
+		if len(hops) > robotsRedirects {
+			return http.ErrUseLastResponse
+		}
+		return nil
+	}}
+	resp, err := client.Do(req)
+	if err != nil {
+		return nil, redact(errors.Unwrap(err), req)
+	}
+	defer resp.Body.Close()
+	switch status := resp.StatusCode; {
+	case status >= 500 || status == http.StatusTooManyRequests:
+		return nil, fmt.Errorf("status %d", status)
+	case status >= 300:
+		return nil, nil
+	}
+	data, err := io.ReadAll(io.LimitReader(resp.Body, robots.MaxSize+1))
+	if err != nil {
+		return nil, err
+	}
+	return robots.Parse(data, from.agent), nil
+}
