@@ -21,7 +21,10 @@ type inMemory http.HandlerFunc
 func (serve inMemory) RoundTrip(req *http.Request) (*http.Response, error) {
 	recorder := httptest.NewRecorder()
 	serve(recorder, req)
-	return recorder.Result(), req.Context().Err()
+	if err := req.Context().Err(); err != nil {
+		return nil, err
+	}
+	return recorder.Result(), nil
 }
 
 func pages(host string, n int) string {
@@ -32,9 +35,21 @@ func pages(host string, n int) string {
 	return b.String()
 }
 
-// crawlList returns the results in the list's order, once it has checked that
-// each line has exactly one.
+// crawlList is crawlSites for sites that have no robots.txt.
 func crawlList(ctx context.Context, t *testing.T, list string, serve inMemory, flags ...string) ([]result, tally) {
+	t.Helper()
+	return crawlSites(ctx, t, list, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/robots.txt" {
+			w.WriteHeader(http.StatusNotFound)
+			return
+		}
+		serve(w, r)
+	}, flags...)
+}
+
+// crawlSites returns the results in the list's order, once it has checked that
+// each line has exactly one.
+func crawlSites(ctx context.Context, t *testing.T, list string, serve inMemory, flags ...string) ([]result, tally) {
 	t.Helper()
 	opts := polite.Must(parseFlags(append(flags, "-"), io.Discard))
 	targets, _, err := readList("-", strings.NewReader(list))
@@ -51,7 +66,7 @@ func crawlList(ctx context.Context, t *testing.T, list string, serve inMemory, f
 		results[r.Line-1] = r
 		count.add(r)
 	}
-	if n := count.fetched + count.failed + count.interrupted; n != len(targets) {
+	if n := count.fetched + count.disallowed + count.failed + count.interrupted; n != len(targets) {
 		t.Fatalf("%d results for %d URLs", n, len(targets))
 	}
 	return results, count
@@ -75,7 +90,7 @@ func TestSlowAndPausedHostsHoldUpNoOther(t *testing.T) {
 			case r.Host == "fine.test" && at > 10*time.Second:
 				t.Errorf("%v had to wait %v", r.URL, at)
 			}
-		}, "-workers", "4")
+		}, "-workers", "4", "-rate", "2") // with jitter, at most a second from one page to the next
 		if count.fetched != 45 {
 			t.Errorf("%v, want all 45 fetched", count)
 		}
@@ -148,6 +163,38 @@ func TestDeadHostIsGivenUpWithinPatience(t *testing.T) {
 	})
 }
 
+func TestUnreachableRobotsFileIsWaitedForAndThenObeyed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		results, count := crawlSites(t.Context(), t, pages("a.test", 5), func(w http.ResponseWriter, r *http.Request) {
+			switch down := time.Since(start) < 50*time.Second; {
+			case r.URL.Path == "/robots.txt" && down:
+				w.WriteHeader(http.StatusInternalServerError)
+			case r.URL.Path == "/robots.txt":
+				_, _ = io.WriteString(w, "User-agent: polite-crawl\nDisallow: /0\nDisallow: /4")
+			case down || r.URL.Path == "/0" || r.URL.Path == "/4":
+				t.Errorf("%v was sent after %v", r.URL, time.Since(start))
+			}
+		})
+		if want := (tally{fetched: 3, disallowed: 2}); count != want || results[0].Requeues != 1 || results[4].Requeues != 0 {
+			t.Errorf("%v, want %v and a requeue only for the outage: %+v", count, want, results)
+		}
+	})
+}
+
+func TestRobotsFileThatStaysUnreachableIsAFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		results, _ := crawlSites(t.Context(), t, pages("a.test", 5), func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusInternalServerError)
+		})
+		for _, r := range results {
+			if r.Disallowed || r.RetryAt.IsZero() || !strings.Contains(r.Error, "robots.txt") {
+				t.Errorf("got %+v, want a failure with its cause and a time to come back", r)
+			}
+		}
+	})
+}
+
 func TestInterruptAccountsForEveryURL(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const stopAt = 4500 * time.Millisecond
@@ -155,15 +202,19 @@ func TestInterruptAccountsForEveryURL(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(stopAt, cancel)
 		list := pages("fine.test", 20) + pages("paused.test", 20) + pages("stalled.test", 20)
+		var served atomic.Int32 // how many depends on the jitter
 		_, count := crawlList(ctx, t, list, func(w http.ResponseWriter, r *http.Request) {
 			switch r.Host {
+			case "fine.test":
+				served.Add(1)
 			case "paused.test":
 				throttle(w, "60")
 			case "stalled.test":
 				<-r.Context().Done()
 			}
 		})
-		if want := (tally{fetched: 5, interrupted: 55}); count != want || time.Since(start) != stopAt {
+		n := int(served.Load())
+		if want := (tally{fetched: n, interrupted: 60 - n}); n < 2 || count != want || time.Since(start) != stopAt {
 			t.Errorf("%v after %v, want %v after %v", count, time.Since(start), want, stopAt)
 		}
 	})

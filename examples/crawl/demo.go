@@ -22,8 +22,8 @@ const (
 	naiveSleep  = 50 * time.Millisecond
 )
 
-// demoPolicy is the same for every site: polite is not told of the limit.
-var demoPolicy = polite.Policy{Rate: 20, Concurrency: 3}
+// demoPolicy is the same for every site: polite is not told of any limit.
+var demoPolicy = polite.Policy{Rate: 20, Concurrency: 3, Robots: polite.On, UserAgent: "polite-demo/1.0"}
 
 // A fetcher reports whether it got the page at url.
 type fetcher func(ctx context.Context, url string) bool
@@ -75,7 +75,7 @@ func demo(ctx context.Context, out io.Writer, limit time.Duration) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	_, _ = fmt.Fprintf(out, "Running polite: Rate %g and Concurrency %d for every site...\n\n", float64(demoPolicy.Rate), demoPolicy.Concurrency)
+	_, _ = fmt.Fprintf(out, "Running polite: Rate %g, Concurrency %d and Robots On for every site...\n\n", float64(demoPolicy.Rate), demoPolicy.Concurrency)
 	paced := visitAll(ctx, once(client), limit)
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -122,11 +122,11 @@ func (s *site) visit(ctx context.Context, fetch fetcher, base string, limit time
 
 func table(naive, paced []visit) string {
 	var b strings.Builder
-	b.WriteString("                      ------- the site saw ------   - the client got -\n")
-	b.WriteString("site          client  requests  errors  too early      pages   seconds\n")
+	b.WriteString("                      ----------- the site saw ----------   - the client got -\n")
+	b.WriteString("site          client  requests  errors  too early  barred      pages   seconds\n")
 	row := func(site, client string, v visit) {
-		fmt.Fprintf(&b, "%-13s %-6s %9d %7d %10d %7d/%d %9.1f\n",
-			site, client, v.requests, v.errors, v.tooEarly, v.pages, demoPages, v.took.Seconds())
+		fmt.Fprintf(&b, "%-13s %-6s %9d %7d %10d %7d %7d/%d %9.1f\n",
+			site, client, v.requests, v.errors, v.tooEarly, v.barred, v.pages, demoPages, v.took.Seconds())
 	}
 	for i, s := range newSites() {
 		row(s.name, "naive", naive[i])
@@ -134,6 +134,7 @@ func table(naive, paced []visit) string {
 	}
 	b.WriteString("\nerrors     requests answered with 429 or 5xx\n")
 	b.WriteString("too early  requests that arrived before a Retry-After had run out\n")
+	b.WriteString("barred     requests for pages that robots.txt disallows\n")
 	b.WriteString("\nTo fetch your own list of URLs: go run ./examples/crawl FILE (-h lists the flags)\n")
 	return b.String()
 }

@@ -1,15 +1,20 @@
 package main
 
 import (
+	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 // A site is a local server that keeps count of how it is treated.
 type site struct {
 	name, about string
 	answer      func(s *site, h http.Header, now time.Time) (status int) // runs under mu
+	disallow    string                                                   // the path prefix that its robots.txt bars; without one it has no such file
 
 	mu          sync.Mutex
 	arrivals    []time.Time // within the last second
@@ -18,15 +23,17 @@ type site struct {
 }
 
 // seen is the site's side of the story.
-type seen struct{ requests, errors, tooEarly int }
+type seen struct{ requests, errors, tooEarly, barred int }
 
 // newSites returns fresh sites, so that no client inherits another's mess.
 func newSites() []*site {
 	return []*site{
 		{name: "healthy", about: "answers every request", answer: healthy},
 		{name: "rate-limited", about: "allows 10 requests a second, then answers 429 with Retry-After: 1", answer: rateLimited},
+		{name: "hidden-limit", about: "allows 8 requests a second, then answers 429 and gives no hint", answer: hiddenLimit()},
+		{name: "robots", about: "has a robots.txt that disallows 11 of the pages", answer: healthy, disallow: "/page/2"},
 		{name: "flaky", about: "answers two requests in ten with 502", answer: flaky},
-		{name: "down", about: "answers every request with 503", answer: down},
+		{name: "down", about: "answers every page with 503", answer: down},
 	}
 }
 
@@ -53,7 +60,17 @@ func rateLimited(s *site, h http.Header, now time.Time) int {
 	return http.StatusTooManyRequests
 }
 
-func (s *site) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+func hiddenLimit() func(*site, http.Header, time.Time) int {
+	bucket := rate.NewLimiter(8, 4)
+	return func(_ *site, _ http.Header, now time.Time) int {
+		if bucket.AllowN(now, 1) {
+			return http.StatusOK
+		}
+		return http.StatusTooManyRequests
+	}
+}
+
+func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()
@@ -65,11 +82,26 @@ func (s *site) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	if now.Before(s.closedUntil) {
 		s.seen.tooEarly++
 	}
+	if r.URL.Path == "/robots.txt" {
+		s.serveRobots(w)
+		return
+	}
+	if s.disallow != "" && strings.HasPrefix(r.URL.Path, s.disallow) {
+		s.seen.barred++
+	}
 	status := s.answer(s, w.Header(), now)
 	if status != http.StatusOK {
 		s.seen.errors++
 	}
 	w.WriteHeader(status)
+}
+
+func (s *site) serveRobots(w http.ResponseWriter) {
+	if s.disallow == "" {
+		w.WriteHeader(http.StatusNotFound)
+		return
+	}
+	_, _ = fmt.Fprintf(w, "User-agent: *\nDisallow: %s\n", s.disallow)
 }
 
 func (s *site) saw() seen {

@@ -29,8 +29,15 @@ func TestDemoSitesTellTheClientsApart(t *testing.T) {
 		if n, p := naive["down"], paced["down"]; n.requests < 900 || p.requests > 35 || n.pages+p.pages != 0 {
 			t.Errorf("down: naive %+v, polite %+v", n, p)
 		}
-		for _, name := range []string{"healthy", "rate-limited", "flaky"} {
-			if n, p := naive[name], paced[name]; n.pages != demoPages || n.requests-n.errors != n.pages || p.requests-p.errors != p.pages {
+		if n, p := naive["hidden-limit"], paced["hidden-limit"]; p.errors*10 > n.errors || p.pages != demoPages {
+			t.Errorf("hidden-limit: naive %+v, polite %+v", n, p)
+		}
+		if n, p := naive["robots"], paced["robots"]; n.barred != 11 || p.barred != 0 || p.pages != demoPages-11 {
+			t.Errorf("robots: naive %+v, polite %+v", n, p)
+		}
+		for _, name := range []string{"healthy", "rate-limited", "hidden-limit", "robots", "flaky"} {
+			// One of polite's requests is for robots.txt.
+			if n, p := naive[name], paced[name]; n.pages != demoPages || n.requests-n.errors != n.pages || p.requests-p.errors != p.pages+1 {
 				t.Errorf("%s: site and client disagree: naive %+v, polite %+v", name, n, p)
 			}
 		}
@@ -43,7 +50,7 @@ func TestDemoPrintsTwoRowsForEachSite(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, s := range newSites() {
-		const figures = `( +\d+){4}/30 +\d+\.\d\n`
+		const figures = `( +\d+){5}/30 +\d+\.\d\n`
 		if !regexp.MustCompile(s.name + ` +naive` + figures + ` +polite` + figures).MatchString(out.String()) {
 			t.Errorf("no rows for %s in\n%s", s.name, &out)
 		}

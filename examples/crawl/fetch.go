@@ -17,6 +17,7 @@ type result struct {
 	URL         string    `json:"url"`
 	Status      int       `json:"status,omitzero"` // of the last response, if any came
 	Bytes       int64     `json:"bytes,omitzero"`
+	Disallowed  bool      `json:"disallowed,omitzero"` // by robots.txt
 	Error       string    `json:"error,omitzero"`
 	RetryAt     time.Time `json:"retry_at,omitzero"` // when the host may be called again
 	Requeues    int       `json:"requeues,omitzero"`
@@ -29,7 +30,7 @@ func (r *result) ok() bool { return r.Error == "" && r.Status < http.StatusBadRe
 
 // answered reports whether the host did its job, if only with a 404.
 func (r *result) answered() bool {
-	return r.Error == "" && !r.again && r.Status < http.StatusInternalServerError
+	return r.Error == "" && !r.again && !r.Disallowed && r.Status < http.StatusInternalServerError
 }
 
 func (r *result) interrupt() { r.Error, r.Interrupted, r.again = "interrupted", true, false }
@@ -70,6 +71,9 @@ func fetch(ctx context.Context, client *http.Client, u *url.URL, last result) re
 	}
 	if refusal, ok := errors.AsType[*polite.Error](err); ok && !refusal.RetryAt.IsZero() {
 		r.RetryAt, r.again = refusal.RetryAt, true
+	} else if errors.Is(err, polite.ErrDisallowed) {
+		// Without a RetryAt it is the site's own word, not an unreachable robots.txt.
+		return result{Disallowed: true}
 	}
 	if wrapper, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapper.Err // the wrapper only adds the URL, user name included

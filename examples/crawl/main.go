@@ -14,6 +14,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -25,8 +26,8 @@ const usage = `Usage:
   crawl [flags] FILE   fetch the URLs in FILE, one a line (- is standard input)
 
 Each URL gets one JSON line on standard output, also after Ctrl-C.
-Exit status: 0 all fetched; 1 a URL failed or a line was bad; 2 unusable flags,
-input or output; 130 interrupted.
+Exit status: 0 all fetched or disallowed by robots.txt; 1 a URL failed or a line
+was bad; 2 unusable flags, input or output; 130 interrupted.
 
 Flags:
 `
@@ -148,6 +149,8 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 		err = errors.New("-rate must be above 0, such as 0.5 for a request every 2s")
 	case o.concurrency < 1:
 		err = errors.New("-concurrency must be at least 1")
+	case strings.TrimSpace(o.userAgent) == "":
+		err = errors.New("-user-agent must not be empty: robots.txt addresses crawlers by it")
 	case o.workers <= o.concurrency:
 		err = errors.New("-workers must be above -concurrency, or one slow host could take them all")
 	case o.patience < 0:
@@ -158,15 +161,12 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 }
 
 func (o options) config() polite.Config {
-	return polite.Config{Default: polite.Policy{
-		Rate:        polite.Rate(o.rate),
-		Concurrency: o.concurrency,
-		UserAgent:   o.userAgent,
-		// A call that waits inside the client keeps a worker busy. Longer
-		// waits come back as RetryAt, and the crawler sits them out without one.
-		MaxWait: 5 * time.Second,
-		Breaker: polite.Breaker{Wait: 5 * time.Second},
-		// Attempt ends the pages that never do.
-		Timeout: polite.Timeouts{Header: 30 * time.Second, Read: 30 * time.Second, Attempt: 3 * time.Minute},
-	}}
+	p := polite.Crawler(o.userAgent)
+	p.Rate, p.Concurrency = polite.Rate(o.rate), o.concurrency
+	// The preset's jitter suits its own rate, and would swamp a higher one.
+	p.Jitter = time.Duration(float64(p.Jitter) / max(o.rate, 1))
+	// A call that waits inside the client keeps a worker busy. Longer
+	// waits come back as RetryAt, and the crawler sits them out without one.
+	p.MaxWait, p.Breaker.Wait = 5*time.Second, 5*time.Second
+	return polite.Config{Default: p}
 }

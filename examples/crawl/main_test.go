@@ -18,6 +18,8 @@ func command(ctx context.Context, stdin string, args ...string) (code int, stdou
 func TestCommandPrintsResultsAndExitStatus(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch _, password, _ := r.BasicAuth(); {
+		case r.URL.Path == "/robots.txt":
+			_, _ = io.WriteString(w, "User-agent: bot\nDisallow: /private")
 		case r.URL.Path == "/loop":
 			http.Redirect(w, r, "/loop", http.StatusFound)
 		case password != "secret":
@@ -45,6 +47,11 @@ func TestCommandPrintsResultsAndExitStatus(t *testing.T) {
 			t.Context(), "http://HOST/",
 			`{"line":1,"url":"http://HOST/","status":401}`,
 			"crawl: 0 fetched, 1 failed", exitIncomplete,
+		},
+		{
+			t.Context(), "http://HOST/private",
+			`{"line":1,"url":"http://HOST/private","disallowed":true}`,
+			"crawl: 0 fetched, 0 failed, 1 disallowed by robots.txt", exitOK,
 		},
 		{
 			t.Context(), "http://secret@HOST/loop",
@@ -77,6 +84,7 @@ func TestUnusableArgumentsNameTheCause(t *testing.T) {
 		"-concurrency 0 -":        "-concurrency must be at least 1",
 		"-workers 3 -":            "-workers must be above -concurrency",
 		"-patience -1s -":         "-patience must not be negative",
+		"-user-agent= -":          "-user-agent must not be empty",
 		"-speed 2 -":              "-speed",
 		"-rate 2":                 "give one file",
 		"urls.txt -rate 2":        "after the flags",

@@ -9,12 +9,14 @@ import (
 )
 
 // A tally counts results, and the lines that were no URL.
-type tally struct{ fetched, failed, interrupted, bad int }
+type tally struct{ fetched, disallowed, failed, interrupted, bad int }
 
 func (t *tally) add(r result) {
 	switch {
 	case r.Interrupted:
 		t.interrupted++
+	case r.Disallowed:
+		t.disallowed++
 	case r.ok():
 		t.fetched++
 	default:
@@ -24,6 +26,9 @@ func (t *tally) add(r result) {
 
 func (t tally) String() string {
 	s := fmt.Sprintf("%d fetched, %d failed", t.fetched, t.failed)
+	if t.disallowed > 0 {
+		s += fmt.Sprintf(", %d disallowed by robots.txt", t.disallowed)
+	}
 	if t.interrupted > 0 {
 		s += fmt.Sprintf(", %d interrupted", t.interrupted)
 	}
