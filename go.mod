@@ -3,6 +3,7 @@ module github.com/polite/polite
 go 1.26.0
 
 require (
+	github.com/dunglas/httpsfv v1.1.2
 	github.com/hashicorp/go-retryablehttp v0.7.8
 	github.com/sony/gobreaker/v2 v2.4.0
 	golang.org/x/net v0.64.0

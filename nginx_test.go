@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/polite/polite"
 	"github.com/polite/polite/internal/testprog"
@@ -46,6 +47,27 @@ func TestNginxRefusesNothingAtItsRate(t *testing.T) {
 	client := polite.Must(polite.NewClient(polite.Config{Default: polite.Policy{Rate: 40, Retry: once}}))
 	if n := nginxRefusals(t, client, 12); n != 0 {
 		t.Errorf("nginx refused %d of 96 requests, want none", n)
+	}
+}
+
+func TestNginxLimitIsLearned(t *testing.T) {
+	testprog.Long(t)
+	url := testprog.Nginx(t, 40, 10)
+	var refused atomic.Int64
+	counter := baseFunc(func(req *http.Request) (*http.Response, error) {
+		resp, err := http.DefaultTransport.RoundTrip(req)
+		if err == nil && resp.StatusCode == http.StatusTooManyRequests {
+			refused.Add(1)
+		}
+		return resp, err
+	})
+	r := &rig{T: t, client: polite.Must(polite.NewTransport(counter, polite.Config{})).Client()}
+	began := time.Now()
+	lost := r.jobOver(16, 1000, func(int) string { return url })
+	rate := 1000 / time.Since(began).Seconds()
+	t.Logf("%d refused, %.1f a second", refused.Load(), rate)
+	if lost > 0 || refused.Load() > 40 || rate < 32 {
+		t.Errorf("%d lost, want none, at most 40 refused and at least 32 a second", lost)
 	}
 }
 

@@ -378,18 +378,22 @@ func (s propSeen) wantPace() {
 // wantOldestFirst looks at the attempts whose time in the queue is known:
 // first ones, and retries that had only a pause to wait for.
 func (s propSeen) wantOldestFirst() {
-	previous, failed := map[*propCall]*propAttempt{}, map[*propCall]bool{}
+	previous, bare, broken := map[*propCall]*propAttempt{}, 0, false
 	for i, a := range s.attempts {
 		ready := a.call.start
 		if p := previous[a.call]; p != nil {
-			failed[a.call] = failed[a.call] || !p.throttled()
 			if ready = propNever; p.throttled() && p.Wait >= s.Retry.BaseDelay<<(p.n-1) {
 				ready = p.answered
 			}
 		}
 		previous[a.call] = a
+		if a.throttled() && a.Wait == 0 {
+			bare++
+		}
+		broken = broken || a.Status != 200 && !a.throttled()
 		for _, b := range s.attempts[:i] {
-			probe := failed[a.call] && s.Breaker.Failures != polite.Off // which goes to a call that has not failed
+			// A probe, or a try after two throttles without a wait, goes to the call with fewest attempts.
+			probe := b.n < a.n && (bare > 1 || broken && s.Breaker.Failures != polite.Off)
 			if b.call.start > a.call.start && ready < b.at && b.at < a.at && !probe {
 				s.Fatalf("%v overtook %v", b, a)
 			}

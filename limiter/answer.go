@@ -53,9 +53,10 @@ func (g *Gate) Answered(c *Call, a Answer) (news News) {
 	own := false // the throttle is put down to the call rather than the pace
 	if a.Throttled {
 		if own = wait <= 0 && g.pause.blames(c, g.limits.Adaptive); !own && wait <= 0 && fresh {
-			wait = g.pause.guess(c, max(a.Step, g.learnedGapLocked()))
+			wait = g.pause.guess(c, max(a.Step, g.learner.step()))
 		}
-		c.refusedAt = g.pause.successes + 1
+		g.pause.throttles++
+		c.refusedAt, g.pause.refusedAt = g.pause.tally, g.pause.tally
 	}
 	news.Pause = g.pauseLocked(now, wait, g.limits.MaxPause)
 
@@ -63,7 +64,7 @@ func (g *Gate) Answered(c *Call, a Answer) (news News) {
 	case !g.limits.Adaptive:
 	case a.Throttled && !own && !news.ByQuota:
 		if g.learner == nil {
-			g.learner = newLearner(now, int(min(g.pause.successes, 1<<30))+g.unanswered)
+			g.learner = newLearner(now)
 		}
 		g.learner.throttled(now, g.pause.until())
 		g.retuneLocked(now)

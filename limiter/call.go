@@ -38,7 +38,7 @@ type Call struct {
 	number    uint64        // of the latest among all of the gate's
 	alone     int           // throttles that were put down to the call
 	wave      uint64        // pauses begun before the latest attempt
-	refusedAt uint64        // 1 + the gate's successes at the call's latest throttle, or 0
+	refusedAt tally         // the gate's, at the call's latest throttle
 
 	prev, next *Call
 	wake       chan struct{}

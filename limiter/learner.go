@@ -6,23 +6,34 @@ import (
 )
 
 const (
-	startRate  = 10   // attempts a second after a first push-back,
-	startGain  = 1.1  // which each accepted attempt multiplies by this,
+	// Before the first estimate.
+	startRate  = 10   // attempts a second,
+	startGain  = 1.12 // which each accepted attempt multiplies by this,
 	startLimit = 2000 // until it is as good as none
 
-	minEvidence = 8    // accepted attempts that an estimate needs
-	margin      = 0.96 // of the estimate, at which traffic resumes
-	agreement   = 1.25 // two estimates within this factor confirm each other
-	outgrown    = 12   // times the estimate, at which the limit is forgotten
+	// Making an estimate.
+	minEvidence = 8   // accepted attempts
+	wastedShare = 0.5 // of a pause's last second
+	firstLean   = 0.4
+	shortPause  = 1500 * time.Millisecond
+	longPause   = 15 * time.Second
+	refusalGoal = 0.008
 
-	// The span is the number of accepted attempts over which the rate climbs back past the estimate.
+	// The climb from one: see rate.
+	margin   = 0.96
+	creep    = 0.05
+	surge    = 0.02
+	outgrown = 12 // times the estimate, at which the limit is forgotten
+
+	// The span is the number of accepted attempts in which the climb passes the estimate.
 	minSpan        = 24
-	spanPerRefusal = 130 // so that probing draws under 1% refusals,
-	spanPerPause   = 12  // and spends under a tenth of the time in pauses that earn nothing
+	spanGrowth     = 4
+	spanPerRefusal = 160 // so that probing draws under 1% refusals,
+	spanPerPause   = 12  // and spends little time in pauses that earn nothing
+	jump           = 1.4 // a change of the estimate that unsettles the span
 
 	idleGap    = 5 * time.Second  // more than this between attempts is the caller's silence, not the host's limit
 	learnedFor = 10 * time.Minute // without traffic
-	maxDoubt   = 64
 )
 
 // A learner finds a host's rate from its throttles. It is pure: all it knows
@@ -32,44 +43,46 @@ const (
 // that ends it. The host's allowance is spent at the end of both this cycle and
 // the last, so what it accepted in between is what it earned: its rate.
 type learner struct {
-	estimate float64 // attempts a second; zero: none yet
+	estimate float64 // attempts a second; zero: none
 	span     float64
-	depth    int // fewest accepted in any cycle: at least the burst that the host has on resuming
+	lean     float64 // from 0, the rate achieved in a cycle, to 1, the rate at its push-back
+	skeptic  skeptic
 
-	cycle cycle
-	last  time.Time // of the latest accepted attempt, or the end of the latest pause
-	held  bool      // pushed back, with nothing accepted since
-
-	// Throttles that do not depend on the rate would drive it to zero. If cut
-	// after cut does not stop them, the estimate is dropped for some cycles.
-	best  float64 // the highest estimate since cuts began
-	cuts  int
-	doubt int // cycles to go without an estimate
-	spell int // the length of the latest such spell
+	cycle, previous cycle
+	begun           bool      // the first push-back is over
+	held            bool      // pushed back, with nothing sent since accepted
+	last            time.Time // of the latest answer, or the end of the latest pause
 }
 
 type cycle struct {
-	point       // so far
-	refused int // attempts
-	cuts    int // push-backs merged into it for want of evidence
-	pause   time.Duration
-	marks   [4]point // recent ones, the oldest first
+	accepted, refused int
+	wave, stragglers  int           // refused and accepted during the latest push-back
+	elapsed, pause    time.Duration // sending, and held back
 }
 
-// A point is a cycle's progress.
-type point struct {
-	accepted int
-	elapsed  time.Duration
+func (c cycle) seconds() float64 { return max(c.elapsed+c.pause, time.Millisecond).Seconds() }
+
+func (c cycle) rate() float64 { return float64(c.accepted) / c.seconds() }
+
+func (c cycle) share() float64 { return float64(c.refused) / float64(c.accepted) }
+
+// dense reports whether refusals came thick, as a limit does and noise does not.
+func (c cycle) dense() bool {
+	return c.wave >= denseWave && 2*c.wave > c.stragglers || c.refused >= c.wave+denseWave+1
 }
 
-func newLearner(now time.Time, accepted int) *learner {
-	return &learner{last: now, span: minSpan, depth: max(accepted, 1), held: true, cycle: cycle{cuts: -1}}
+func newLearner(now time.Time) *learner {
+	return &learner{last: now, span: minSpan, lean: firstLean}
 }
 
 // throttled notes a refused attempt, and the time at which traffic resumes.
 func (l *learner) throttled(now, resume time.Time) {
 	l.advance(now)
+	if !l.held {
+		l.cycle.wave, l.cycle.stragglers = 0, 0
+	}
 	l.cycle.refused++
+	l.cycle.wave++
 	l.held = true
 	if resume.After(l.last) {
 		l.cycle.pause += resume.Sub(l.last)
@@ -79,86 +92,72 @@ func (l *learner) throttled(now, resume time.Time) {
 
 // accepted notes an attempt that got through. fresh means that it was sent after the latest pause.
 func (l *learner) accepted(now time.Time, fresh bool) {
-	if l.held && fresh {
+	switch {
+	case l.held && fresh:
 		l.held = false
 		l.endCycle()
+	case l.held:
+		l.cycle.stragglers++
 	}
 	l.advance(now)
-	c := &l.cycle
-	c.accepted++
-	if newest := len(c.marks) - 1; float64(c.accepted-c.marks[newest].accepted) >= l.span/4 {
-		copy(c.marks[:], c.marks[1:])
-		c.marks[newest] = c.point
-	}
+	l.cycle.accepted++
 }
 
 func (l *learner) advance(now time.Time) {
 	if gap := now.Sub(l.last); gap > 0 {
-		usual := 0.0
-		if l.estimate > 0 {
-			usual = 2 / l.estimate
-		}
-		l.cycle.elapsed += min(gap, idleGap+seconds(usual))
+		l.cycle.elapsed += min(gap, idleGap+2*l.gap())
 		l.last = now
 	}
 }
 
 func (l *learner) endCycle() {
-	c := l.cycle
+	c, reached := l.cycle, l.rate()
 	switch {
-	case c.cuts < 0: // the first began with an unknown allowance
+	case !l.begun: // it began with an unknown allowance, so it shows no rate
+		l.begun, l.skeptic = true, skeptic{proven: c.dense(), doubting: !c.dense()}
 	case c.accepted < minEvidence:
-		l.cycle.cuts++
-		return
+		return // it runs on into the next
+	case l.skeptic.believes(c):
+		l.revise(c, reached)
 	default:
-		l.depth = min(l.depth, c.accepted)
-		l.revise(c.measure(l.depth), c)
+		l.estimate, l.span = 0, minSpan
 	}
-	l.cycle = cycle{}
+	l.cycle, l.previous = cycle{}, c
 }
 
-// measure returns a rate that the host is known to allow. A pause longer than
-// the host's burst lasts makes the whole cycle's too low, so its later parts
-// count too, less the burst that they may have spent.
-func (c *cycle) measure(depth int) float64 {
-	rate := float64(c.accepted) / max(c.elapsed+c.pause, time.Millisecond).Seconds()
-	if c.cuts > 0 {
-		return rate
+// revise makes a new estimate from a cycle that was pushed back at the rate reached.
+func (l *learner) revise(c cycle, reached float64) {
+	accepted := float64(c.accepted)
+	// Waits come in whole seconds, so part of the pause may have earned nothing.
+	wasted := min(c.pause, time.Second, c.elapsed).Seconds()
+	estimate := accepted / (c.seconds() - wastedShare*wasted)
+	if p := l.previous; l.estimate > 0 || !l.skeptic.proven { // a sliding window gives back unevenly what it was given unevenly
+		estimate = max(estimate, (accepted+float64(p.accepted))/(c.seconds()+p.seconds()))
 	}
-	for _, m := range c.marks {
-		if n, t := c.accepted-m.accepted-depth, c.elapsed-m.elapsed; n >= depth && t > 0 {
-			rate = max(rate, float64(n)/t.Seconds())
-		}
-	}
-	return rate
-}
 
-func (l *learner) revise(rate float64, c cycle) {
-	if l.doubt > 0 {
-		l.best = max(l.best, rate)
-		if l.doubt--; l.doubt > 0 {
-			return
-		}
-		rate = l.best
-	}
-	old := l.estimate
-	l.estimate = rate
+	early := accepted < l.span/3
 	switch {
-	case rate > old*agreement:
-		l.span = max(l.span/2, minSpan)
-	case rate > old/agreement && float64(c.accepted) >= l.span/2:
-		wanted := max(spanPerRefusal*float64(c.refused), spanPerPause*min(c.pause.Seconds(), 2)*rate)
-		l.span = min(4*l.span, wanted)
+	case c.pause >= longPause:
+		// A long window loses nothing by being spent early, so slow down only as far as it takes to draw few refusals.
+		estimate = max(estimate, accepted/max(c.elapsed, time.Millisecond).Seconds()*min(refusalGoal/c.share(), 1))
+		l.span = max(l.span, accepted/spanGrowth)
+		early = false
+	case early:
+		l.lean /= 2
+	case c.pause < shortPause && reached > estimate:
+		// A host with a small burst banks nothing while we are slower than it allows.
+		estimate *= math.Pow(reached/estimate, l.lean)
 	}
-	if float64(c.accepted) >= max(l.span, 4*minSpan) && rate >= old/agreement {
-		l.best, l.cuts = rate, 0
+
+	switch {
+	case estimate < l.estimate/jump && c.pause >= shortPause:
+		l.span *= estimate / l.estimate // so that the climb takes no longer than it did
+	case estimate > l.estimate*jump && l.estimate > 0 && c.share() < refusalGoal:
+		l.span /= 2
+	case !early:
+		l.span = min(spanGrowth*l.span, max(spanPerRefusal*float64(c.refused), spanPerPause*wasted*estimate))
 	}
-	if rate >= l.best {
-		l.best, l.cuts = rate, 0
-	} else if l.cuts++; l.cuts >= 3 && rate < l.best/2 {
-		l.spell = min(max(2*l.spell, 4), maxDoubt)
-		l.estimate, l.span, l.best, l.cuts, l.doubt = 0, minSpan, 0, 0, l.spell
-	}
+	l.estimate, l.span = estimate, max(l.span, minSpan)
 }
 
 // rate returns the ceiling on attempts a second, or zero for none. It creeps
@@ -166,16 +165,35 @@ func (l *learner) revise(rate float64, c cycle) {
 func (l *learner) rate() float64 {
 	c := &l.cycle
 	if l.estimate == 0 {
-		if r := startRate * math.Pow(startGain, float64(c.accepted)); l.doubt == 0 && r < startLimit {
+		if r := startRate * math.Pow(startGain, float64(c.accepted)); l.begun && !l.skeptic.doubting && r < startLimit {
 			return r
 		}
 		return 0
 	}
 	x := max(float64(c.accepted), c.elapsed.Seconds()) / l.span // time too, or a very low estimate would last for ever
-	if growth := margin * math.Exp(0.04*x+0.02*x*x*x); growth < outgrown {
+	if growth := margin * math.Exp(creep*x+surge*x*x*x); growth < outgrown {
 		return l.estimate * growth
 	}
 	return 0
+}
+
+// gap returns the time in which the host is thought to earn one request, or zero.
+func (l *learner) gap() time.Duration {
+	if l.estimate == 0 {
+		return 0
+	}
+	return seconds(1 / l.estimate)
+}
+
+// step returns the least pause worth trying for a throttle that names no wait.
+func (l *learner) step() time.Duration {
+	switch {
+	case l == nil:
+		return 0
+	case l.previous.pause >= longPause:
+		return min(max(l.previous.pause/8, l.gap()), maxStep)
+	}
+	return min(l.gap(), maxStep)
 }
 
 // stale reports whether the host has not been heard from for so long that all this may be wrong.

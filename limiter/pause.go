@@ -10,7 +10,7 @@ const (
 	// that clients given the same wait do not come back together.
 	maxPauseJitter = 500 * time.Millisecond
 	// maxStep bounds the pause for throttles that name no wait.
-	maxStep = 30 * time.Second
+	maxStep = 10 * time.Second
 
 	proofOfBlame = 3 // further throttles of one call amid successes
 	maxExcuses   = 32
@@ -26,15 +26,18 @@ type pause struct {
 	// end. The difference of two readings is the pause that a call sat out.
 	total       time.Duration
 	successMark time.Duration // its reading at the latest success
-	successes   uint64
+	tally
+	refusedAt tally // at the latest throttle
 
 	// For throttles that name no wait.
-	steps     int           // pauses since the latest success
-	step      time.Duration // the latest of them
-	stepCall  uint64        // the age of the call that drew it
-	refusedAt uint64        // 1 + successes at the latest such throttle
-	excuses   int           // how many more may be blamed on their calls at first sight
+	steps    int           // pauses since the latest success
+	step     time.Duration // the latest of them
+	stepCall uint64        // the age of the call that drew it
+	excuses  int           // how many more may be blamed on their calls at first sight
 }
+
+// A tally counts answers.
+type tally struct{ successes, throttles uint64 }
 
 func (p *pause) until() time.Time { return p.end.Add(p.jitter) }
 
@@ -67,19 +70,19 @@ func (p *pause) extend(now time.Time, d, limit time.Duration) (grew, began bool)
 }
 
 // blames reports whether a throttle without a wait is the call's own trouble,
-// for which the host need not pause. So it is if others have got through since
+// for which the host need not pause. So it is if most others have got through since
 // the call was last refused. Once calls have proved to be refused whatever the
 // pace, an adaptive gate assumes it of a few more that come amid successes.
 func (p *pause) blames(c *Call, adaptive bool) bool {
-	amidSuccesses := p.refusedAt <= p.successes
-	p.refusedAt = p.successes + 1
 	switch {
-	case c.refusedAt != 0 && c.refusedAt <= p.successes:
+	case c.refusedAt.throttles > 0 && p.successes-c.refusedAt.successes > 2*(p.throttles-c.refusedAt.throttles):
 		if c.alone++; c.alone == proofOfBlame && adaptive {
 			p.excuses = min(p.excuses+maxExcuses/4, maxExcuses)
 		}
 		return true
-	case p.excuses > 0 && amidSuccesses:
+	case p.excuses > 0 && c.alone > 0:
+		return true
+	case p.excuses > 0 && p.successes > p.refusedAt.successes:
 		p.excuses--
 		return true
 	}

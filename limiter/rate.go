@@ -44,14 +44,6 @@ func (g *Gate) learnedLocked() float64 {
 	return 0
 }
 
-// learnedGapLocked is the time in which the host is thought to earn one request.
-func (g *Gate) learnedGapLocked() time.Duration {
-	if g.learner == nil || g.learner.estimate == 0 {
-		return 0
-	}
-	return min(seconds(1/g.learner.estimate), maxStep)
-}
-
 // forgetLocked drops what has expired for lack of traffic.
 func (g *Gate) forgetLocked(now time.Time) {
 	if g.learner != nil && g.learner.stale(now) {

@@ -1,0 +1,195 @@
+package polite_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/polite/polite"
+	"github.com/polite/polite/internal/testprog"
+	"github.com/polite/polite/internal/testserver"
+)
+
+func TestUnknownLimitIsLearnedFromTheFirstWave(t *testing.T) {
+	play(t, polite.Policy{}, testserver.TokenBucket(10, 10).Handler(rtt, true), func(r *rig) {
+		lost := r.job(50, 500)
+		r.Logf("%d refused, done in %v", r.count(429), r.Now())
+		if lost > 0 || r.count(429) > 55 || r.Now() > 58*sec {
+			r.Errorf("%d lost and %d refused in %v, want none and at most 55 in 58s", lost, r.count(429), r.Now())
+		}
+	})
+}
+
+// A limited is one server of the family that learning is tuned on.
+type limited struct {
+	name  string
+	rate  float64
+	burst int
+	limit func() testserver.Limit
+}
+
+func family() (servers []limited) {
+	for _, b := range [][2]int{{2, 10}, {5, 20}, {10, 10}, {20, 200}, {50, 10}, {100, 100}, {200, 10}, {200, 50}} {
+		rate, burst := float64(b[0]), b[1]
+		servers = append(servers, limited{fmt.Sprintf("bucket %v/s burst %d", rate, burst), rate, burst, func() testserver.Limit { return testserver.TokenBucket(rate, burst) }})
+	}
+	for _, w := range [][2]int{{10, 5}, {10, 1}, {50, 1}, {200, 1}, {300, 10}, {60, 60}, {120, 60}, {600, 60}, {3000, 60}} {
+		n, window := w[0], time.Duration(w[1])*sec
+		rate := float64(n) / window.Seconds()
+		servers = append(servers,
+			limited{fmt.Sprintf("fixed %d/%v", n, window), rate, n, func() testserver.Limit { return testserver.FixedWindow(n, window) }},
+			limited{fmt.Sprintf("sliding %d/%v", n, window), rate, n, func() testserver.Limit { return testserver.SlidingWindow(n, window) }})
+	}
+	return servers
+}
+
+func TestLimitsAreLearnedAcrossAFamilyOfServers(t *testing.T) {
+	var paces []float64
+	for i, s := range family() {
+		for j, tell := range []bool{true, false} {
+			if (2*i+j)%5 != 0 && !testprog.IsLong() {
+				continue
+			}
+			play(t, polite.Policy{}, s.limit().Handler(rtt, tell), func(r *rig) {
+				calls := max(5000, int(120*s.rate)+s.burst)
+				lost := r.job(16, calls)
+				refused := 100 * float64(r.count(429)) / float64(calls)
+				pace := float64(calls-lost-s.burst) / s.rate / r.Now().Seconds()
+				paces = append(paces, pace)
+				report := t.Logf
+				if lost*500 > calls || refused > 2 || pace < 0.7 {
+					report = t.Errorf
+				}
+				report("%-24s Retry-After %-5v pace %.2f, refused %.2f%%, lost %d", s.name, tell, pace, refused, lost)
+			})
+		}
+	}
+	slices.Sort(paces)
+	t.Logf("median pace %.2f, worst %.2f", paces[len(paces)/2], paces[0])
+	if paces[len(paces)/2] < 0.9 {
+		t.Error("the median pace is below 0.9")
+	}
+}
+
+// servedRate returns the requests a second that were served between two times.
+func (r *rig) servedRate(from, to time.Duration) float64 {
+	n := 0
+	for _, h := range r.Hits() {
+		if from <= h.At && h.At < to && h.Reply.Status == 200 {
+			n++
+		}
+	}
+	return float64(n) / (to - from).Seconds()
+}
+
+func TestLimitThatChangesIsFollowed(t *testing.T) {
+	const change = 2 * time.Minute
+	for _, after := range []float64{2, 10, 40, 1e6} {
+		for _, tell := range []bool{true, false} {
+			first, second := testserver.TokenBucket(20, 20), testserver.TokenBucket(after, 20)
+			limit := testserver.Limit(func(at time.Duration) time.Duration {
+				if at < change {
+					return first(at)
+				}
+				return second(at)
+			})
+			play(t, polite.Policy{Rate: 100}, limit.Handler(rtt, tell), func(r *rig) {
+				want := min(after, 100)
+				calls := 2400 + int(want*180)
+				lost := r.job(16, calls)
+				got := r.servedRate(change+90*sec, change+150*sec)
+				r.Logf("20/s, then %v/s: %.1f/s after 90 s, %d refused", after, got, r.count(429))
+				if got < 0.85*want || got > 101 || lost*500 > calls || r.count(429)*50 > calls {
+					t.Errorf("20/s, then %v/s: %.1f/s, %d of %d refused, %d lost", after, got, r.count(429), calls, lost)
+				}
+			})
+		}
+	}
+}
+
+func TestLearnedRateIsForgottenWithoutTraffic(t *testing.T) {
+	limit := testserver.TokenBucket(2, 50).Handler(rtt, true)
+	play(t, polite.Policy{}, limit, func(r *rig) {
+		r.job(16, 300)
+		time.Sleep(10 * time.Minute)
+		began := r.Now()
+		r.job(16, 16)
+		r.wantBetween("16 calls took", r.Now()-began, rtt, rtt)
+	})
+}
+
+func TestAdaptiveOffLearnsNothing(t *testing.T) {
+	play(t, polite.Policy{Adaptive: polite.Off, Rate: 20}, testserver.TokenBucket(10, 10).Handler(rtt, true), func(r *rig) {
+		r.job(16, 1000)
+		if r.count(429) < 40 {
+			r.Errorf("%d refused, want one in every 20 or so", r.count(429))
+		}
+	})
+}
+
+// jobTime returns how long 16 workers take for the calls.
+func jobTime(t *testing.T, p polite.Policy, calls int, h testserver.Handler) (took time.Duration) {
+	play(t, p, h, func(r *rig) {
+		r.jobOver(16, calls, func(n int) string { return fmt.Sprint(site, "/", n%100) })
+		took = r.Now()
+	})
+	return took
+}
+
+func TestOneStrayThrottleCostsLittle(t *testing.T) {
+	const latency = 400 * ms // so that 4,000 calls take 100 s
+	for _, stray := range []reply{status(429), status(429, "Retry-After", "1")} {
+		for _, at := range []int{1, 17, 2000} {
+			took := jobTime(t, polite.Policy{}, 4000, func(h hit) reply {
+				if h.N == at {
+					return stray.After(latency)
+				}
+				return ok.After(latency)
+			})
+			t.Logf("stray at request %d: %v", at, took)
+			if took > 160*sec {
+				t.Errorf("stray at request %d: the job took %v, want at most 160s", at, took)
+			}
+		}
+	}
+}
+
+func TestRandomThrottlesDoNotCollapseTheRate(t *testing.T) {
+	for _, share := range []float64{0.01, 0.05} {
+		for _, noise := range []reply{status(429), status(429, "Retry-After", "1")} {
+			for _, rate := range []polite.Rate{polite.Off, 20} {
+				run := func(adaptive polite.Switch) time.Duration {
+					dice := rand.New(rand.NewPCG(3, 4))
+					return jobTime(t, polite.Policy{Adaptive: adaptive, Rate: rate}, 5000, func(hit) reply {
+						if dice.Float64() < share {
+							return noise.After(rtt)
+						}
+						return ok.After(rtt)
+					})
+				}
+				ratio := run(polite.On).Seconds() / run(polite.Off).Seconds()
+				report := t.Logf
+				if ratio > 2 {
+					report = t.Errorf
+				}
+				report("%v%% at random, %v, Rate %v: %.2f times as long as with Adaptive Off", 100*share, noise.Header, rate, ratio)
+			}
+		}
+	}
+}
+
+func TestURLThatIsAlwaysThrottledSlowsTheOthersLittle(t *testing.T) {
+	clean := jobTime(t, polite.Policy{}, 20_000, always(ok.After(rtt)))
+	took := jobTime(t, polite.Policy{}, 20_000, func(h hit) reply {
+		if h.Path == "/50" {
+			return status(429).After(rtt)
+		}
+		return ok.After(rtt)
+	})
+	t.Logf("%.2f times as long as a clean run", took.Seconds()/clean.Seconds())
+	if took > 5*clean/2 {
+		t.Errorf("took %v, against %v for a clean run", took, clean)
+	}
+}
