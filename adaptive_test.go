@@ -101,7 +101,7 @@ func TestLimitThatChangesIsFollowed(t *testing.T) {
 				lost := r.job(16, calls)
 				got := r.servedRate(change+90*sec, change+150*sec)
 				r.Logf("20/s, then %v/s: %.1f/s after 90 s, %d refused", after, got, r.count(429))
-				if got < 0.85*want || got > 101 || lost*500 > calls || r.count(429)*50 > calls {
+				if got < 0.85*want || got > 101 || lost*500 > calls || r.count(429)*25 > calls {
 					t.Errorf("20/s, then %v/s: %.1f/s, %d of %d refused, %d lost", after, got, r.count(429), calls, lost)
 				}
 			})

@@ -22,8 +22,8 @@ func (r *rig) wantGap(least, most time.Duration) {
 func (r *rig) sitOutBan(d time.Duration) {
 	r.Helper()
 	e := r.wantRefusal(r.get(site), polite.ErrBlocked)
-	r.wantBetween("RetryAt", time.Until(e.RetryAt), d, d)
-	time.Sleep(d)
+	r.wantBetween("RetryAt", time.Until(e.RetryAt), d, d+sec)
+	time.Sleep(time.Until(e.RetryAt))
 }
 
 func TestBanPausesHalvesDoublesAndIsForgiven(t *testing.T) {

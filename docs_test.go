@@ -27,9 +27,10 @@ func TestDocumentedRecipeIsTheTestedOne(t *testing.T) {
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 	pages, _ := filepath.Glob("docs/*.md")
 	link := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)
+	code := regexp.MustCompile("(?s)```.*?```")
 	notInAnchors := regexp.MustCompile("[^a-z0-9#\n -]")
 	for _, page := range append(pages, "README.md") {
-		for _, m := range link.FindAllStringSubmatch(read(t, page), -1) {
+		for _, m := range link.FindAllStringSubmatch(code.ReplaceAllString(read(t, page), ""), -1) {
 			target := page
 			if m[1] != "" {
 				target = filepath.Join(filepath.Dir(page), m[1])

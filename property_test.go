@@ -85,6 +85,7 @@ func propPolicy(t *rapid.T) polite.Policy {
 		MaxWait:     propPick(t, "MaxWait", 0, polite.Off, 5*sec),
 		MaxPause:    propPick(t, "MaxPause", time.Hour, 10*sec),
 		Retry:       polite.Retry{Attempts: propPick(t, "Attempts", 5, 1, 3), BaseDelay: propPick(t, "BaseDelay", 200*ms, 10*ms, sec)},
+		Adaptive:    propPick(t, "Adaptive", polite.Off, polite.On),
 		Breaker:     polite.Breaker{Failures: propPick(t, "Failures", polite.Off, polite.Off, 1, 3)},
 		Timeout: polite.Timeouts{
 			Header:  propPick(t, "Header", 0, 2*sec),
@@ -462,8 +463,8 @@ func (s propSeen) wantNoBurstAfterPause() {
 // call that had to wait was let through. So neither a waiter that left nor
 // another host has cost it anything, and no wake-up was lost.
 func (s propSeen) wantNoIdleWait() {
-	if s.Breaker.Failures != polite.Off {
-		return // an open breaker is a cause that the server cannot see
+	if s.Breaker.Failures != polite.Off || s.Adaptive != polite.Off {
+		return // an open breaker or a learned rate is a cause that the server cannot see
 	}
 	gap := max(s.earning(1), 0) + max(s.Jitter, 0) + propRounding
 	for i, a := range s.attempts {

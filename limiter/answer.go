@@ -45,8 +45,6 @@ func (g *Gate) Answered(c *Call, a Answer) (news News) {
 		if untilReset := g.ledger.note(now, a.Quota, c.number, g.attempts); wait <= 0 {
 			wait, news.ByQuota = untilReset, untilReset > 0
 		}
-	} else {
-		g.ledger.remaining-- // it was probably counted all the same
 	}
 	g.queue.wakeHead()
 

@@ -66,9 +66,9 @@ func (c cycle) rate() float64 { return float64(c.accepted) / c.seconds() }
 
 func (c cycle) share() float64 { return float64(c.refused) / float64(c.accepted) }
 
-// dense reports whether refusals came thick, as a limit does and noise does not.
+// dense reports whether much of a wave was refused, as a limit does and noise does not.
 func (c cycle) dense() bool {
-	return c.wave >= denseWave && 2*c.wave > c.stragglers || c.refused >= c.wave+denseWave+1
+	return c.wave >= denseWave && 2*c.wave > c.stragglers
 }
 
 func newLearner(now time.Time) *learner {

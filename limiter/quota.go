@@ -21,7 +21,7 @@ type Quota struct {
 // A ledger keeps attempts within the quota.
 type ledger struct {
 	remaining int64
-	limit     int64         // as stated, or the most that has been seen
+	limit     int64         // as stated, or the most that has been seen; zero: unknown
 	refill    time.Duration // for one request; zero for a window
 	heard     time.Time
 	sent      uint64 // attempts that had started by then
@@ -35,7 +35,9 @@ func (l *ledger) note(now time.Time, q Quota, n, sent uint64) (wait time.Duratio
 	l.roll(now)
 	next := ledger{remaining: q.Remaining, limit: q.Limit, heard: now, sent: sent, resetAt: now.Add(quotaLife)}
 	if q.Limit <= 0 || !q.Requests {
-		next.limit = max(l.limit, q.Remaining+1)
+		if next.limit = l.limit; q.Remaining > 0 {
+			next.limit = max(l.limit, q.Remaining+1)
+		}
 	}
 	switch {
 	case q.Reset < 0:
@@ -75,6 +77,9 @@ func (l *ledger) note(now time.Time, q Quota, n, sent uint64) (wait time.Duratio
 func (l *ledger) roll(now time.Time) {
 	if l.windowed && !now.Before(l.resetAt) {
 		*l = ledger{remaining: l.limit, limit: l.limit, resetAt: l.resetAt.Add(quotaLife)}
+		if l.limit == 0 {
+			*l = ledger{}
+		}
 	}
 }
 

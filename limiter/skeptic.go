@@ -30,8 +30,9 @@ type skeptic struct {
 
 // believes takes in a cycle and reports whether to learn from it.
 func (s *skeptic) believes(c cycle) bool {
-	if c.dense() {
-		*s = skeptic{proven: true, best: c.rate()}
+	if c.dense() || c.refused >= denseWave && 3*c.refused >= c.accepted {
+		// Many refusals in small waves can be bad luck, so they earn only a long spell of trust.
+		*s = skeptic{proven: s.proven || c.dense(), trustFor: max(s.trustFor, minSpell), best: c.rate()}
 		return true
 	}
 	s.cycles++
@@ -49,7 +50,7 @@ func (s *skeptic) believes(c cycle) bool {
 			s.proven = true
 		case s.best > s.trusted.rate()*payoff:
 			s.proven, s.doubtFor, s.trustFor = false, doubled(s.doubtFor), 0
-		default:
+		case s.pool.share() > s.trusted.share()*payoff:
 			s.trustFor = doubled(s.trustFor)
 		}
 	case !s.doubting && (s.low >= 3 || !s.proven && s.cycles >= minSpell+s.trustFor):
