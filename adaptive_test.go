@@ -193,3 +193,18 @@ func TestURLThatIsAlwaysThrottledSlowsTheOthersLittle(t *testing.T) {
 		t.Errorf("took %v, against %v for a clean run", took, clean)
 	}
 }
+
+func TestQuietSpellIsNotTakenForTheLimit(t *testing.T) {
+	for _, before := range []int{30, 1000} {
+		play(t, polite.Policy{}, testserver.TokenBucket(50, 20).Handler(rtt, true), func(r *rig) {
+			r.job(30, before)
+			for r.Now() < 5*time.Minute {
+				r.get(site)
+				time.Sleep(sec)
+			}
+			began := r.Now()
+			r.job(30, 3000)
+			r.wantBetween("a minute's worth of calls took", r.Now()-began, 59*sec, 90*sec)
+		})
+	}
+}

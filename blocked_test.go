@@ -87,3 +87,12 @@ func TestBanCountsCallsInARowAndNotAttempts(t *testing.T) {
 		r.sitOutBan(time.Hour)
 	})
 }
+
+func TestBanHalvesTheRateThatCrawlDelaySet(t *testing.T) {
+	h := script(ok.With("User-agent: *\nCrawl-delay: 10\n"), status(403), ok)
+	play(t, polite.Policy{Robots: polite.On, UserAgent: "bot", Blocked: polite.Blocked{After: 1}}, h, func(r *rig) {
+		r.get(site)
+		r.sitOutBan(time.Hour)
+		r.wantGap(20*sec, 20*sec)
+	})
+}

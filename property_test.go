@@ -310,6 +310,7 @@ func (c *propCall) handle(body io.ReadCloser) {
 
 // wantAllSlotsBack offers each host one slow call more than it has slots.
 func (r *propRun) wantAllSlotsBack() {
+	time.Sleep(10 * time.Minute) // in which a learned rate is forgotten, and a leaked slot is not
 	for _, host := range propHosts {
 		r.calls = append(r.calls, propCall{Host: host, Replies: []propReply{{Status: 200, Empty: true}}})
 		r.call(len(r.calls) - 1) // closes the breaker
@@ -388,10 +389,6 @@ func (s propSeen) wantOldestFirst() {
 			}
 		}
 		previous[a.call] = a
-		if a.throttled() && a.Wait == 0 {
-			bare++
-		}
-		broken = broken || a.Status != 200 && !a.throttled()
 		for _, b := range s.attempts[:i] {
 			// A probe, or a try after two throttles without a wait, goes to the call with fewest attempts.
 			probe := b.n < a.n && (bare > 1 || broken && s.Breaker.Failures != polite.Off)
@@ -399,6 +396,10 @@ func (s propSeen) wantOldestFirst() {
 				s.Fatalf("%v overtook %v", b, a)
 			}
 		}
+		if a.throttled() && a.Wait == 0 {
+			bare++
+		}
+		broken = broken || !a.throttled() && (a.Status != 200 || !a.heard)
 	}
 }
 

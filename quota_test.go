@@ -180,3 +180,35 @@ func TestThrottledDoesNotMakeAPOSTSafe(t *testing.T) {
 		r.wantBetween("the next call took", r.get(site).elapsed, 10*sec, 11*sec)
 	})
 }
+
+func TestSlidingQuotaIsNotOverrunAtAReset(t *testing.T) {
+	var accepted []time.Duration
+	handler := func(h hit) reply {
+		for len(accepted) > 0 && accepted[0] <= h.At-time.Minute {
+			accepted = accepted[1:]
+		}
+		code := 429
+		if len(accepted) < 100 {
+			code, accepted = 200, append(accepted, h.At)
+		}
+		return status(code, ietf(100, 100-len(accepted), accepted[0]+time.Minute-h.At)...).After(200 * ms)
+	}
+	play(t, polite.Policy{}, handler, func(r *rig) {
+		for range 50 {
+			r.get(site)
+			time.Sleep(sec)
+		}
+		if lost := r.job(20, 1000); lost > 0 || r.count(429) > 0 {
+			r.Fatalf("%d lost, %d refused", lost, r.count(429))
+		}
+	})
+}
+
+func TestSlowAnswersOutOfOrderDoNotOverrunAQuota(t *testing.T) {
+	dice := rand.New(rand.NewPCG(1, 2))
+	play(t, polite.Policy{}, quotaOf(100, ietf, func() time.Duration { return time.Duration(dice.Int64N(int64(4 * sec))) }), func(r *rig) {
+		if lost := r.job(20, 1000); lost > 0 || r.count(429) > 0 {
+			r.Fatalf("%d lost, %d refused", lost, r.count(429))
+		}
+	})
+}

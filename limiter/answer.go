@@ -40,11 +40,13 @@ func (g *Gate) Answered(c *Call, a Answer) (news News) {
 			a.Quota.Reset, a.Quota.Refills = wait, false
 		}
 		if a.Quota.Reset > 0 && !a.Quota.Refills {
-			a.Quota.Reset = min(a.Quota.Reset, positiveOr(g.limits.MaxPause, forever))
+			a.Quota.Reset = min(a.Quota.Reset, orForever(g.limits.MaxPause))
 		}
-		if untilReset := g.ledger.note(now, a.Quota, c.number, g.attempts); wait <= 0 {
+		if untilReset := g.ledger.note(now, a.Quota, c, g.attempts); wait <= 0 {
 			wait, news.ByQuota = untilReset, untilReset > 0
 		}
+	} else if a.Accepted && g.ledger.heard.IsZero() {
+		g.ledger = ledger{} // the new window's first answer names no quota
 	}
 	g.queue.wakeHead()
 
@@ -68,7 +70,7 @@ func (g *Gate) Answered(c *Call, a Answer) (news News) {
 		g.retuneLocked(now)
 	case a.Accepted && g.learner != nil:
 		before := g.learner.estimate
-		g.learner.accepted(now, fresh)
+		g.learner.accepted(now, fresh, g.queue.len > 0)
 		g.retuneLocked(now)
 		if g.learner.estimate != before {
 			news.Rate = g.learnedLocked()

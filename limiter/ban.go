@@ -40,11 +40,11 @@ func (g *Gate) Ended(turnedAway bool) time.Duration {
 	if b.streak++; b.streak < g.limits.BanAfter {
 		return 0
 	}
-	rate := g.steadyRateLocked() / 2
+	rate := lower(g.steadyRateLocked(), limitOrZero(1/g.bucket.spacing.Seconds())) / 2
 	if rate == 0 {
 		rate = 1
 	}
-	length := max(g.limits.BanPause, min(2*b.length, positiveOr(g.limits.MaxPause, forever)))
+	length := max(g.limits.BanPause, min(2*b.length, orForever(g.limits.MaxPause)))
 	*b = ban{length: length, end: now.Add(length), rate: rate}
 	g.learner = nil // what was measured as the ban began says nothing of the limit
 	g.retuneLocked(now)
@@ -53,9 +53,9 @@ func (g *Gate) Ended(turnedAway bool) time.Duration {
 	return length
 }
 
-func positiveOr(d, otherwise time.Duration) time.Duration {
+func orForever(d time.Duration) time.Duration {
 	if d > 0 {
 		return d
 	}
-	return otherwise
+	return forever
 }

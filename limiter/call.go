@@ -42,8 +42,9 @@ type Call struct {
 
 	prev, next *Call
 	wake       chan struct{}
-	admitted   bool     // set by whoever let it out of the queue
-	refusal    *Refusal // set by whoever turned it out
+	sentAt     time.Time // of the latest attempt
+	admitted   bool      // set by whoever let it out of the queue
+	refusal    *Refusal  // set by whoever turned it out
 }
 
 // nudge makes a waiting call look at the gate again.

@@ -210,7 +210,7 @@ func (g *Gate) admitLocked(c *Call, now time.Time) bool {
 	g.unanswered++
 	g.attempts++
 	c.tries++
-	c.admitted, c.wave, c.number = true, g.pause.waves, g.attempts
+	c.admitted, c.wave, c.number, c.sentAt = true, g.pause.waves, g.attempts, now
 	if g.queue.holds(c) {
 		g.queue.remove(c)
 	}

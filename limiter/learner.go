@@ -90,14 +90,18 @@ func (l *learner) throttled(now, resume time.Time) {
 	}
 }
 
-// accepted notes an attempt that got through. fresh means that it was sent after the latest pause.
-func (l *learner) accepted(now time.Time, fresh bool) {
+// accepted notes an attempt that got through. fresh means that it was sent after
+// the latest pause, and pressed that calls are waiting.
+func (l *learner) accepted(now time.Time, fresh, pressed bool) {
 	switch {
 	case l.held && fresh:
 		l.held = false
 		l.endCycle()
 	case l.held:
 		l.cycle.stragglers++
+	}
+	if !pressed && l.estimate > 0 { // the caller's slowness is not the host's
+		l.last = later(l.last, now.Add(-2*l.gap()))
 	}
 	l.advance(now)
 	l.cycle.accepted++
@@ -115,6 +119,9 @@ func (l *learner) endCycle() {
 	switch {
 	case !l.begun: // it began with an unknown allowance, so it shows no rate
 		l.begun, l.skeptic = true, skeptic{proven: c.dense(), doubting: !c.dense()}
+	case reached == 0 && (c.dense() || !l.skeptic.doubting) && c.elapsed > max(2*idleGap, 10*c.pause):
+		// The host bore the caller's own pace for long, so the cycle shows that and not the limit.
+		l.estimate, l.span, l.skeptic = 0, minSpan, skeptic{proven: c.dense(), doubting: !c.dense()}
 	case c.accepted < minEvidence:
 		return // it runs on into the next
 	case l.skeptic.believes(c):
@@ -190,8 +197,8 @@ func (l *learner) step() time.Duration {
 	switch {
 	case l == nil:
 		return 0
-	case l.previous.pause >= longPause:
-		return min(max(l.previous.pause/8, l.gap()), maxStep)
+	case l.previous.pause >= 2*shortPause:
+		return min(max(l.previous.pause/6, l.gap()), maxStep)
 	}
 	return min(l.gap(), maxStep)
 }

@@ -54,7 +54,7 @@ func (p *pause) clock(now time.Time) time.Duration {
 // extend makes the pause last at least d from now, or limit if that is
 // positive and less. It reports whether the pause grew and whether it is new.
 func (p *pause) extend(now time.Time, d, limit time.Duration) (grew, began bool) {
-	limit = positiveOr(limit, forever)
+	limit = orForever(limit)
 	d = min(d, limit)
 	end := now.Add(d)
 	if !end.After(p.end) {

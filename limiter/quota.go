@@ -24,16 +24,18 @@ type ledger struct {
 	limit     int64         // as stated, or the most that has been seen; zero: unknown
 	refill    time.Duration // for one request; zero for a window
 	heard     time.Time
-	sent      uint64 // attempts that had started by then
+	trip      time.Duration // of that answer, by which its reset may be late
+	sent      uint64        // attempts that had started by then
 	resetAt   time.Time
 	windowed  bool // resetAt is the host's, not just the end of our belief
 }
 
-// note takes in the answer to attempt number n, of sent so far. It returns how
+// note takes in the answer to the attempt of c, one of sent so far. It returns how
 // long the host must be left alone, if the quota is exhausted.
-func (l *ledger) note(now time.Time, q Quota, n, sent uint64) (wait time.Duration) {
+func (l *ledger) note(now time.Time, q Quota, c *Call, sent uint64) (wait time.Duration) {
 	l.roll(now)
-	next := ledger{remaining: q.Remaining, limit: q.Limit, heard: now, sent: sent, resetAt: now.Add(quotaLife)}
+	trip := now.Sub(c.sentAt)
+	next := ledger{remaining: q.Remaining, limit: q.Limit, heard: now, trip: trip, sent: sent, resetAt: now.Add(quotaLife)}
 	if q.Limit <= 0 || !q.Requests {
 		if next.limit = l.limit; q.Remaining > 0 {
 			next.limit = max(l.limit, q.Remaining+1)
@@ -56,9 +58,9 @@ func (l *ledger) note(now time.Time, q Quota, n, sent uint64) (wait time.Duratio
 	}
 
 	// An attempt that overlapped with the last report may have been counted before it.
-	if n <= l.sent && now.Before(l.resetAt) {
+	if c.number <= l.sent && now.Before(l.resetAt) {
 		shift := next.resetAt.Sub(l.resetAt)
-		if l.windowed && next.windowed && shift.Abs() > sameReset {
+		if l.windowed && next.windowed && (shift > sameReset+trip || -shift > sameReset+l.trip) {
 			if shift < 0 && q.Remaining > 0 {
 				return 0 // of an earlier window
 			}
@@ -73,13 +75,11 @@ func (l *ledger) note(now time.Time, q Quota, n, sent uint64) (wait time.Duratio
 	return wait
 }
 
-// roll starts a new window once the old one is over, on the guess that it is as large.
+// roll starts a new window once the old one is over, with room for one attempt:
+// a sliding window gives back no more, and the answer tells the rest.
 func (l *ledger) roll(now time.Time) {
 	if l.windowed && !now.Before(l.resetAt) {
-		*l = ledger{remaining: l.limit, limit: l.limit, resetAt: l.resetAt.Add(quotaLife)}
-		if l.limit == 0 {
-			*l = ledger{}
-		}
+		*l = ledger{remaining: 1, limit: l.limit, resetAt: l.resetAt.Add(quotaLife)}
 	}
 }
 

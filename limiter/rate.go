@@ -60,7 +60,7 @@ func (g *Gate) forgetLocked(now time.Time) {
 func (g *Gate) Space(gap time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if gap = min(gap, positiveOr(g.limits.MaxPause, forever)); gap != g.bucket.spacing {
+	if gap = min(gap, orForever(g.limits.MaxPause)); gap != g.bucket.spacing {
 		g.bucket.space(gap)
 		g.sweepLocked(time.Now())
 	}

@@ -29,7 +29,7 @@ func (l Blocked) over(next step, r *Route) step {
 		return next
 	}
 	if r.paced == nil {
-		r.errs = append(r.errs, errors.New("Blocked has nothing to pause: put a RateLimit layer after it")) //nolint:staticcheck // a type's name
+		r.errs = append(r.errs, errors.New("Blocked has nothing to pause: put a RateLimit layer after it"))
 		return next
 	}
 	r.paced.limits.BanAfter, r.paced.limits.BanPause = l.After, cmp.Or(l.Pause, setting.BlockedPause)
