@@ -6,6 +6,8 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"sync"
+	"sync/atomic"
 
 	"github.com/polite/polite/internal/hostname"
 	"github.com/polite/polite/internal/setting"
@@ -17,9 +19,11 @@ type Config struct {
 	// Default applies to every host, each of which has limits of its own.
 	Default Policy
 	// Hosts holds rules that apply over Default. A key is example.com (any port),
-	// example.com:8443 or *.example.com (any depth, but not example.com itself).
+	// example.com:8443 or *.example.com (any depth, but not example.com itself),
+	// each with or without a path prefix, as in api.github.com/search/.
 	// Every matching rule applies, the more specific last. A rule is a template:
-	// each host that it matches still has limits of its own.
+	// each host that it matches still has limits of its own, which its path rules
+	// share unless they name a Group.
 	Hosts map[string]Policy
 	// MaxHosts is the number of hosts from which idle ones are forgotten. Busy
 	// and paused ones never are. The default is 100,000.
@@ -63,8 +67,9 @@ func Must[T any](v T, err error) T {
 // A Transport is the [http.RoundTripper] of a polite client. Make one with
 // [NewTransport]. It is safe for concurrent use.
 type Transport struct {
-	router transport.Router
-	rules  *rules
+	router   *transport.Router
+	updating sync.Mutex
+	rules    atomic.Pointer[rules]
 }
 
 // NewTransport returns a polite transport over base. A nil base is a clone of
@@ -81,9 +86,8 @@ func NewTransport(base http.RoundTripper, cfg Config) (*Transport, error) {
 	if base == nil {
 		base = defaultBase(rules.policies())
 	}
-	t := &Transport{rules: rules}
-	t.router.Base, t.router.MaxHosts = base, cfg.MaxHosts
-	t.router.Route = func(host string, _ *http.Request) *transport.Route { return t.rules.find(host).route }
+	t := &Transport{router: transport.NewRouter(base, cfg.MaxHosts, rules.route)}
+	t.rules.Store(rules)
 	return t, nil
 }
 
@@ -97,19 +101,56 @@ func (t *Transport) Client() *http.Client { return &http.Client{Transport: t} }
 
 // PolicyFor returns the policy in force for req, with its [Override] applied and every field resolved.
 func (t *Transport) PolicyFor(req *http.Request) Policy {
-	p := t.rules.fallback.policy
+	rules := t.rules.Load()
+	p := rules.fallback.policy
 	if req.URL != nil {
-		p = t.rules.find(hostname.Canonical(req.URL.Host)).policy
+		p = rules.find(hostname.Canonical(req.URL.Host), req.URL.Path).policy
 	}
 	if o, ok := req.Context().Value(setting.OverrideKey{}).(*Override); ok {
 		p = setting.Inherit(Policy{MaxWait: o.MaxWait, Retry: Retry{Attempts: o.Attempts}, Timeout: o.Timeout}, p)
 	}
 	p.Timeout.Header = cmp.Or(p.Timeout.Header, setting.HeaderTimeout(req.Method))
-	return p
+	return p.clone()
+}
+
+// Policies returns the default and the rules as they were last given, for changing and passing to [Transport.Update].
+func (t *Transport) Policies() (def Policy, hosts map[string]Policy) {
+	rules := t.rules.Load()
+	hosts = make(map[string]Policy, len(rules.all))
+	for _, rule := range rules.all {
+		hosts[rule.key] = rule.policy.clone()
+	}
+	return rules.def.clone(), hosts
+}
+
+// Update replaces [Config.Default] and [Config.Hosts], or on an error changes nothing.
+//
+// Calls that are waiting follow the new rate and concurrency at once; their
+// other settings stay as they began. Pauses, breakers, learned rates and
+// counters survive, and no fresh burst is granted. Where a new Group or SplitBy
+// moves requests to another state, their pause goes with them.
+func (t *Transport) Update(def Policy, hosts map[string]Policy) error {
+	t.updating.Lock()
+	defer t.updating.Unlock()
+	old := t.rules.Load()
+	rules, err := newRules(def, hosts, old.observe)
+	if err != nil {
+		return err
+	}
+	t.rules.Store(rules)
+	t.router.Update(rules.route, !rules.sameScopes(old))
+	return nil
+}
+
+// Resume lifts the pauses and closes the breakers of a host, with all its
+// tenants and the groups that it is in. It also takes the name of a group.
+func (t *Transport) Resume(host string) {
+	canonical := hostname.Canonical(host)
+	t.router.Resume(append(t.rules.Load().groupsOf(canonical), canonical, host)...)
 }
 
 // CloseIdleConnections closes the base's idle connections, if it can.
 func (t *Transport) CloseIdleConnections() { t.router.CloseIdleConnections() }
 
 // Unwrap returns the base transport.
-func (t *Transport) Unwrap() http.RoundTripper { return t.router.Base }
+func (t *Transport) Unwrap() http.RoundTripper { return t.router.Unwrap() }

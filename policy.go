@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/polite/polite/internal/setting"
@@ -67,6 +68,18 @@ type Policy struct {
 	Blocked   Blocked
 	// Robots obeys robots.txt and its Crawl-delay, for the product that UserAgent names. The default is Off.
 	Robots Switch
+
+	// Group makes all requests with this name share one state (queue, limits,
+	// pause, breaker and retry budget), apart from all others, whatever their hosts.
+	Group string
+	// SplitBy names headers, such as Authorization. Each value of theirs gets a
+	// state of its own, and only its hash is kept. An empty list that is not nil undoes an inherited one.
+	SplitBy []string
+}
+
+func (p Policy) clone() Policy {
+	p.SplitBy = slices.Clone(p.SplitBy)
+	return p
 }
 
 // Crawler returns a policy for fetching from other people's web sites: a

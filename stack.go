@@ -17,6 +17,7 @@ func stack(p Policy, observe transport.Observe) (*transport.Route, error) {
 	}
 	return transport.NewRoute(
 		observe,
+		transport.Scope{Group: p.Group, SplitBy: p.SplitBy},
 		robots,
 		p.Blocked,
 		p.Retry,

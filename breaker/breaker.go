@@ -211,7 +211,14 @@ func (b *Breaker) endProbeLocked(outcome error) {
 	}
 }
 
-// resetLocked closes the breaker. gobreaker has no reset, so the machine is dropped.
+// Reset closes the breaker and forgets its failures.
+func (b *Breaker) Reset() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.resetLocked()
+}
+
+// resetLocked drops the machine, since gobreaker has no reset.
 func (b *Breaker) resetLocked() {
 	b.endProbeLocked(nil)
 	b.machine = nil

@@ -51,10 +51,16 @@ func (b *bucket) set(now time.Time, r float64, burst int, used bool) {
 	default:
 		b.tokens = rate.NewLimiter(rate.Limit(r), burst)
 		if used {
-			b.tokens.AllowN(now, burst)
+			b.drain(now)
 		}
 	}
 	b.rate = r
+}
+
+func (b *bucket) drain(now time.Time) {
+	if b.tokens != nil {
+		b.tokens.AllowN(now, int(min(b.tokens.TokensAt(now), math.MaxInt32)))
+	}
 }
 
 // space sets the least gap, which also holds after the attempt just made.

@@ -44,7 +44,7 @@ type Call struct {
 	wake       chan struct{}
 	sentAt     time.Time // of the latest attempt
 	admitted   bool      // set by whoever let it out of the queue
-	refusal    *Refusal  // set by whoever turned it out
+	err        error     // set by whoever turned it out
 }
 
 // nudge makes a waiting call look at the gate again.

@@ -35,14 +35,15 @@ type Guard interface {
 type Gate struct {
 	Guard Guard // optional; set it before use
 
-	mu      sync.Mutex
-	limits  Limits
-	queue   queue
-	bucket  bucket
-	pause   pause
-	ban     ban
-	ledger  ledger
-	learner *learner // nil until the host pushes back
+	mu        sync.Mutex
+	limits    Limits
+	queue     queue
+	bucket    bucket
+	spacedFor string
+	pause     pause
+	ban       ban
+	ledger    ledger
+	learner   *learner // nil until the host pushes back
 
 	inFlight   int
 	unanswered int       // those of them that Answered has not heard of
@@ -67,6 +68,9 @@ func (g *Gate) SetLimits(l Limits) {
 	if !l.Adaptive {
 		g.learner, g.pause.excuses = nil, 0
 	}
+	if l.BanAfter <= 0 {
+		g.ban = ban{end: g.ban.end}
+	}
 	g.retuneLocked(now)
 	g.sweepLocked(now)
 }
@@ -75,7 +79,7 @@ func (g *Gate) SetLimits(l Limits) {
 // [Gate.Leave]. It fails with ctx's error, or with a [*Refusal] as soon as the
 // wait is known to be in vain.
 func (g *Gate) Enter(ctx context.Context, c *Call) error {
-	c.Waited, c.admitted, c.refusal = Waits{}, false, nil
+	c.Waited, c.admitted, c.err = Waits{}, false, nil
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -117,8 +121,8 @@ func (g *Gate) Enter(ctx context.Context, c *Call) error {
 // waitLocked returns once c has left the queue. It unlocks while it sleeps.
 func (g *Gate) waitLocked(ctx context.Context, c *Call, now time.Time) error {
 	for !c.admitted {
-		if c.refusal != nil {
-			return c.refusal
+		if c.err != nil {
+			return c.err
 		}
 		var sleep time.Duration
 		if err := ctx.Err(); err != nil {
@@ -253,6 +257,7 @@ func (g *Gate) Recheck() {
 type Status struct {
 	InFlight, Queued int
 	PausedUntil      time.Time // zero if it is not paused
+	Banned           bool      // that pause is for a ban
 	Rested           bool      // the bucket is as a new one would be
 	Learned          bool      // it holds a learned rate, a quota or a ban
 }
@@ -266,7 +271,7 @@ func (g *Gate) Status() Status {
 	s := Status{InFlight: g.inFlight, Queued: g.queue.len, Rested: g.bucket.rested(now)}
 	s.Learned = g.learner != nil || g.ban.rate > 0 || now.Before(g.ledger.resetAt)
 	if g.pause.holds(now) {
-		s.PausedUntil = g.pause.until()
+		s.PausedUntil, s.Banned = g.pause.until(), now.Before(g.ban.end)
 	}
 	return s
 }

@@ -107,6 +107,14 @@ func (l *learner) accepted(now time.Time, fresh, pressed bool) {
 	l.cycle.accepted++
 }
 
+// resumed notes that the pause was lifted early.
+func (l *learner) resumed(now time.Time) {
+	if l != nil && l.last.After(now) {
+		l.cycle.pause -= l.last.Sub(now)
+		l.last = now
+	}
+}
+
 func (l *learner) advance(now time.Time) {
 	if gap := now.Sub(l.last); gap > 0 {
 		l.cycle.elapsed += min(gap, idleGap+2*l.gap())

@@ -7,11 +7,17 @@ type queue struct {
 }
 
 // place returns the call that c would stand before, or nil for the end, and
-// how many would be ahead of it. Only retries are not the youngest, and only
-// other retries can be older than they are, so the walk is short.
+// how many would be ahead of it. It walks from the nearer end, and not far:
+// only other retries can be older than a retry.
 func (q *queue) place(c *Call) (before *Call, ahead int) {
 	if q.tail == nil || q.tail.age < c.age {
 		return nil, q.len
+	}
+	if c.age > q.head.age && q.tail.age-c.age < c.age-q.head.age {
+		for before, ahead = q.tail, q.len-1; before.prev.age > c.age; before = before.prev {
+			ahead--
+		}
+		return before, ahead
 	}
 	for before = q.head; before.age < c.age; before = before.next {
 		ahead++

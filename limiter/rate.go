@@ -56,11 +56,13 @@ func (g *Gate) forgetLocked(now time.Time) {
 	}
 }
 
-// Space keeps attempts at least gap apart, or MaxPause if that is less. Zero lifts it.
-func (g *Gate) Space(gap time.Duration) {
+// Space keeps attempts at least gap apart, or MaxPause if that is less. Anyone can
+// lengthen the gap; only the one that it was set for can shorten it.
+func (g *Gate) Space(gap time.Duration, forWhom string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if gap = min(gap, orForever(g.limits.MaxPause)); gap != g.bucket.spacing {
+	if gap = min(gap, orForever(g.limits.MaxPause)); gap > g.bucket.spacing || gap < g.bucket.spacing && forWhom == g.spacedFor {
+		g.spacedFor = forWhom
 		g.bucket.space(gap)
 		g.sweepLocked(time.Now())
 	}

@@ -84,13 +84,18 @@ func (g *Gate) sweepLocked(now time.Time) {
 	ahead := 0
 	for c := g.queue.head; c != nil; {
 		next := c.next
-		if c.refusal = g.refusalLocked(c, now, now, ahead); c.refusal != nil {
-			g.queue.remove(c)
-			c.nudge()
+		if r := g.refusalLocked(c, now, now, ahead); r != nil {
+			g.turnOutLocked(c, r)
 		} else {
 			ahead++
 		}
 		c = next
 	}
 	g.queue.wakeHead()
+}
+
+func (g *Gate) turnOutLocked(c *Call, err error) {
+	c.err = err
+	g.queue.remove(c)
+	c.nudge()
 }

@@ -19,6 +19,7 @@ type call struct {
 	route    *Route
 	state    *state
 	lanes    []*lane
+	layout   uint64 // of the router, when state was found
 	override Override
 	deadline time.Time // the context's or Timeout.Total's, whichever is first
 	marked   retrying

@@ -33,6 +33,9 @@ type Route struct {
 	// Settings of one layer that bear on others.
 	observe   Observe
 	userAgent string
+	scope     Scope
+	groupKey  string
+	robots    bool
 	retries   bool
 	baseDelay time.Duration
 	total     time.Duration
@@ -75,7 +78,7 @@ func Chain(base http.RoundTripper, layers ...Layer) (http.RoundTripper, error) {
 		return nil, err
 	}
 	c := &chain{base: orDefault(base), route: route}
-	c.state.configure(route)
+	c.state.configureLocked(visit{route: route})
 	return c, nil
 }
 

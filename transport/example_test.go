@@ -105,10 +105,8 @@ func ExampleChain() {
 
 func ExampleRouter() {
 	route, _ := transport.NewRoute(transport.Breaker{Failures: 1, Cooldown: time.Minute})
-	router := &transport.Router{
-		Base:  testserver.New(testserver.Script(testserver.Status(503), testserver.Status(200))),
-		Route: func(string, *http.Request) *transport.Route { return route },
-	}
+	server := testserver.New(testserver.Script(testserver.Status(503), testserver.Status(200)))
+	router := transport.NewRouter(server, 0, func(string, *http.Request) *transport.Route { return route })
 
 	for _, url := range []string{"http://a.test", "https://A.test", "http://b.test"} {
 		status, err := get(router, url)

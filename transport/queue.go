@@ -63,6 +63,7 @@ func (c *call) seat(q *queue) *seat {
 }
 
 func (q *queue) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
+	c.follow()
 	gate, seat := q.prepare(c)
 	err := gate.Enter(ctx, &seat.Call)
 	for cause, d := range seat.Waited {
@@ -70,6 +71,9 @@ func (q *queue) roundTrip(ctx context.Context, c *call) (*http.Response, error) 
 			c.waited += d
 			c.note(Event{Kind: EventWait, Cause: refusals[cause].name, Wait: d})
 		}
+	}
+	if errors.Is(err, limiter.ErrRecalled) {
+		return q.roundTrip(ctx, c)
 	}
 	if err != nil {
 		if r, ok := errors.AsType[*limiter.Refusal](err); ok {

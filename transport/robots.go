@@ -25,6 +25,7 @@ func (l Robots) over(next step, r *Route) step {
 	if l.UserAgent == "" {
 		return next
 	}
+	r.robots = true
 	return &robotsGuard{l, r.queues, r.paced, next}
 }
 
@@ -48,7 +49,12 @@ func (g *robotsGuard) roundTrip(ctx context.Context, c *call) (*http.Response, e
 	if _, port := hostname.Split(u.Host); u.Scheme == "http" && port == "443" || u.Scheme == "https" && port == "80" {
 		from.host += ":" + port
 	}
-	file, err := g.file(ctx, c, from)
+	home := c.state
+	if r, ok := c.entry.(*Router); ok && home.key != c.host { // groups and tenants read the host's one copy
+		home, _ = r.table.enter(c.host, visit{route: new(Route)}, r.maxHosts)
+		defer home.leave()
+	}
+	file, err := g.file(ctx, c, &home.robots, from)
 	switch {
 	case err != nil:
 		return nil, err
@@ -59,14 +65,13 @@ func (g *robotsGuard) roundTrip(ctx context.Context, c *call) (*http.Response, e
 		return nil, c.disallow(&reason{ErrDisallowed.Error() + ": leave this URL out", []error{ErrDisallowed}}, time.Time{})
 	}
 	if g.paced != nil {
-		c.lanes[g.paced.index].gate.Space(c.state.robots.delay(time.Now()))
+		c.lanes[g.paced.index].gate.Space(home.robots.delay(time.Now()), home.key)
 	}
 	return g.next.roundTrip(ctx, c)
 }
 
 // file returns the origin's robots.txt, and waits for it if it must.
-func (g *robotsGuard) file(ctx context.Context, c *call, from origin) (*robotsFile, error) {
-	cache := &c.state.robots
+func (g *robotsGuard) file(ctx context.Context, c *call, cache *robotsCache, from origin) (*robotsFile, error) {
 	began := time.Now()
 	if file := cache.lookUp(from, began); file != nil {
 		return file, nil

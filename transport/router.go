@@ -4,28 +4,37 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"sync"
+	"sync/atomic"
 
 	"github.com/polite/polite/internal/setting"
 )
 
-// A Router is a RoundTripper that gives each host its own queue, limits, pause,
-// breaker and retry budget. Spellings of a name are one host, over http or
-// https; another port is another host.
-//
-// Set the fields before first use, and do not copy it afterwards.
-type Router struct {
-	// Base makes the attempts. Nil means [http.DefaultTransport].
-	Base http.RoundTripper
-	// Route picks the layers for a request, given its host in canonical form.
-	// A host takes its limits from the route of its first request.
-	Route func(host string, req *http.Request) *Route
-	// MaxHosts is the number of hosts from which idle ones are dropped, those
-	// with least to remember first. Busy and paused ones stay, so the limit is
-	// soft. The default is 100,000. Whatever it is, a host that has been idle
-	// for 10 minutes with nothing to remember is dropped.
-	MaxHosts int
+// A Routing picks the layers for a request, given its host in canonical form.
+// Routes that lead to one state should agree on its limits.
+type Routing func(host string, req *http.Request) *Route
 
-	table table
+// A Router is a RoundTripper that gives each host its own state: queue, limits,
+// pause, breaker and retry budget. Spellings of a name are one host, over http
+// or https; another port is another host. A [Scope] layer changes what shares a state.
+type Router struct {
+	base     http.RoundTripper
+	maxHosts int
+	table    table
+
+	updating sync.Mutex
+	epoch    atomic.Pointer[epoch]
+}
+
+// NewRouter returns a router over base, or over [http.DefaultTransport] if base is nil.
+//
+// From maxHosts states on (zero means 100,000), idle ones are dropped, those
+// with least to remember first. Busy and paused ones stay, so the limit is soft.
+// A state that has been idle for 10 minutes with nothing to remember always goes.
+func NewRouter(base http.RoundTripper, maxHosts int, routing Routing) *Router {
+	r := &Router{base: orDefault(base), maxHosts: cmp.Or(maxHosts, setting.MaxHosts)}
+	r.epoch.Store(&epoch{routing: routing, number: 1})
+	return r
 }
 
 // RoundTrip implements [http.RoundTripper].
@@ -34,22 +43,39 @@ func (r *Router) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	var route *Route
-	if r.Route != nil {
-		route = r.Route(host, req)
-	}
-	if route == nil || route.top == nil {
+	e := r.epoch.Load()
+	route := e.routing.route(host, req)
+	if route == nil {
 		closeBody(req.Body)
-		return nil, fmt.Errorf("polite: %s: no route: have Router.Route return one from NewRoute", host)
+		return nil, fmt.Errorf("polite: %s: no route: have the Routing return one from NewRoute", host)
 	}
-	state, lanes := r.table.enter(host, route, cmp.Or(r.MaxHosts, setting.MaxHosts))
-	defer state.leave()
-	c := call{req: req, host: host, entry: r, base: r.Unwrap(), route: route, state: state, lanes: lanes}
+	c := call{req: req, host: host, entry: r, base: r.base, route: route}
+	r.settle(&c, e, route)
+	defer func() { c.state.leave() }()
 	return c.run()
 }
 
+func (routing Routing) route(host string, req *http.Request) *Route {
+	if routing != nil {
+		if route := routing(host, req); route != nil && route.top != nil {
+			return route
+		}
+	}
+	return nil
+}
+
+// settle counts c into its state.
+func (r *Router) settle(c *call, e *epoch, route *Route) {
+	key := route.key(c.host, c.req)
+	c.state, c.lanes = r.table.enter(key, visit{route, e.number, c.host, c.req.URL.Path}, r.maxHosts)
+	c.layout = e.layout
+	for _, old := range e.past {
+		old.bequeath(c, key)
+	}
+}
+
 // Unwrap returns the base.
-func (r *Router) Unwrap() http.RoundTripper { return orDefault(r.Base) }
+func (r *Router) Unwrap() http.RoundTripper { return r.base }
 
 // CloseIdleConnections closes the base's idle connections, if it can.
-func (r *Router) CloseIdleConnections() { closeIdle(r.Unwrap()) }
+func (r *Router) CloseIdleConnections() { closeIdle(r.base) }

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,32 +18,79 @@ type state struct {
 	lanes    []*lane // one for each queue of its routes; only ever appended to
 	lastUsed time.Time
 	evicted  bool
+
+	// The epoch that its limits are from, and a request that led here, by which an update finds the next ones.
+	epoch      uint64
+	host, path string
 }
 
-// configure gives the state the limits of r. The caller holds mu or is the only user.
-func (s *state) configure(r *Route) {
-	for i, q := range r.queues {
+// A visit is a request's route to a state.
+type visit struct {
+	route      *Route
+	epoch      uint64
+	host, path string
+}
+
+// maxSamplePath bounds what a state keeps of a path.
+const maxSamplePath = 256
+
+// splitKey takes a state's key apart.
+func splitKey(key string) (scope, tenant string) {
+	scope, tenant, _ = strings.Cut(key, tenantMark)
+	return scope, tenant
+}
+
+// name returns the state's host or group.
+func (s *state) name() string {
+	scope, _ := splitKey(s.key)
+	return strings.TrimPrefix(scope, groupMark)
+}
+
+// configureLocked gives the state the limits of v's route, unless it has them or newer ones.
+func (s *state) configureLocked(v visit) {
+	if len(s.lanes) >= len(v.route.queues) && s.epoch >= v.epoch {
+		return
+	}
+	s.epoch, s.host, s.path = v.epoch, s.key, strings.Clone(v.path[:min(len(v.path), maxSamplePath)])
+	if v.host != s.key {
+		s.host = strings.Clone(v.host)
+	}
+	for i, q := range v.route.queues {
 		if i == len(s.lanes) {
 			l := new(lane)
 			l.gate.Guard = &l.breaker
 			s.lanes = append(s.lanes, l)
 		}
-		s.lanes[i].breaker.Configure(q.breaker)
-		s.lanes[i].gate.SetLimits(q.limits)
+		l := s.lanes[i]
+		l.breaker.Configure(q.breaker)
+		l.gate.SetLimits(q.limits)
+		if !v.route.robots {
+			l.gate.Space(0, s.host)
+		}
 	}
+}
+
+func (s *state) update(v visit) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.configureLocked(v)
+}
+
+func (s *state) sample() (lanes []*lane, host, path string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lanes, s.host, s.path
 }
 
 // enter counts in a call, which keeps the state from being evicted, and returns
 // its lanes. It fails if the state is gone already.
-func (s *state) enter(r *Route, now time.Time) ([]*lane, bool) {
+func (s *state) enter(v visit, now time.Time) ([]*lane, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.evicted {
 		return nil, false
 	}
-	if len(s.lanes) < len(r.queues) {
-		s.configure(r)
-	}
+	s.configureLocked(v)
 	s.calls.Add(1)
 	s.lastUsed = now
 	return s.lanes, true

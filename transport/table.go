@@ -36,7 +36,7 @@ type victim struct {
 }
 
 // enter returns the state for key with a call counted in, and its lanes.
-func (t *table) enter(key string, r *Route, limit int) (*state, []*lane) {
+func (t *table) enter(key string, v visit, limit int) (*state, []*lane) {
 	now := time.Now()
 	for {
 		found, known := t.states.Load(key)
@@ -48,7 +48,7 @@ func (t *table) enter(key string, r *Route, limit int) (*state, []*lane) {
 			}
 		}
 		s, _ := found.(*state)
-		if lanes, ok := s.enter(r, now); ok {
+		if lanes, ok := s.enter(v, now); ok {
 			if next := t.nextSweep.Load(); next == nil || now.After(*next) {
 				t.tidy(now, limit, true)
 			} else if !known && t.over(limit) {

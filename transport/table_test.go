@@ -18,12 +18,12 @@ func visitor(t *testing.T, maxHosts int) func(url string) []string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := &Router{MaxHosts: maxHosts, Route: func(string, *http.Request) *Route { return route }}
-	r.Base = testserver.New(func(h testserver.Hit) testserver.Reply {
+	server := testserver.New(func(h testserver.Hit) testserver.Reply {
 		return map[string]testserver.Reply{
 			"/fail": testserver.Status(500), "/pause": testserver.Status(429, "Retry-After", "3000"), "/open": {Body: "left open"},
 		}[h.Path]
 	})
+	r := NewRouter(server, maxHosts, func(string, *http.Request) *Route { return route })
 	return func(url string) (kept []string) {
 		if _, err := r.RoundTrip(httptest.NewRequest(http.MethodGet, "http://"+url, nil)); err != nil {
 			t.Fatal(err)

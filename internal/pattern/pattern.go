@@ -2,8 +2,10 @@
 package pattern
 
 import (
+	"cmp"
 	"errors"
 	"net/netip"
+	"net/url"
 	"strconv"
 	"strings"
 
@@ -15,20 +17,25 @@ type Pattern struct {
 	Name     string // without "*."
 	Wildcard bool   // it matches the names under Name, and not Name
 	Port     string // empty: any
+	Path     string // a prefix of the decoded path; empty: any
 }
 
-// Parse reads example.com, example.com:8443 or *.example.com. Its error says how to mend the key.
+// Parse reads example.com, example.com:8443 or *.example.com, each with or
+// without a path prefix. Its error says how to mend the key.
 func Parse(key string) (Pattern, error) {
 	var p Pattern
+	host, path, _ := strings.Cut(key, "/")
 	switch {
-	case key == "" || key == "*":
+	case host == "" || host == "*":
 		return p, errors.New("names no host: settings for all hosts go in Default")
-	case strings.Contains(key, "://"):
+	case strings.HasSuffix(host, ":") && strings.HasPrefix(path, "/"):
 		return p, errors.New("has a scheme: write the host alone, as in example.com; a rule covers http and https")
-	case strings.ContainsAny(key, "/?#@"):
-		return p, errors.New("is not a host: write the host alone, as in example.com")
+	case strings.ContainsAny(key, "?#") || strings.Contains(host, "@"):
+		return p, errors.New("has a query, a fragment or a user: write a host and perhaps a path prefix, as in example.com/search/")
+	case strings.Contains(path, "*"):
+		return p, errors.New("has a * in its path: a path is a prefix already, so leave it out, or write %2A for the character")
 	}
-	rest, wildcard := strings.CutPrefix(key, "*.")
+	rest, wildcard := strings.CutPrefix(host, "*.")
 	name, port := hostname.Split(rest)
 	p = Pattern{Name: hostname.Name(name), Wildcard: wildcard}
 	if port != "" {
@@ -40,7 +47,24 @@ func Parse(key string) (Pattern, error) {
 	if n, err := strconv.ParseUint(port, 10, 16); name != rest && (err != nil || n == 0) {
 		return p, errors.New("has a bad port: give a number from 1 to 65535, or none for any port")
 	}
+	if path != "" {
+		var err error
+		if p.Path, err = url.PathUnescape("/" + path); err != nil || strings.TrimSpace(path) != path {
+			return p, errors.New("has a bad path: write a per cent sign as %25, and a space at its end as %20")
+		}
+	}
 	return p, nil
+}
+
+// Compare orders patterns by name, with a wildcard first, and then by port and path.
+func Compare(a, b Pattern) int {
+	if a.Name == b.Name && a.Wildcard != b.Wildcard {
+		if a.Wildcard {
+			return -1
+		}
+		return 1
+	}
+	return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Port, b.Port), cmp.Compare(a.Path, b.Path))
 }
 
 func checkName(p Pattern) error {

@@ -6,10 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/http"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
+
+	"golang.org/x/net/http/httpguts"
 )
 
 // Off lifts a limit or disables a feature.
@@ -43,6 +47,34 @@ type FieldError struct {
 
 func (e *FieldError) Error() string { return e.Field + " " + e.Problem }
 
+// A RuleError is a fault in a configuration, with its place.
+type RuleError struct {
+	Key     string // of the rule, unless Default is set
+	Default bool
+	Field   string // empty if the key itself is at fault
+	Problem string
+}
+
+func (e *RuleError) Error() string {
+	switch {
+	case e.Default:
+		return fmt.Sprintf("polite: Default: %s %s", e.Field, e.Problem)
+	case e.Field == "":
+		return fmt.Sprintf("polite: rule %q %s", e.Key, e.Problem)
+	}
+	return fmt.Sprintf("polite: rule %q: %s %s", e.Key, e.Field, e.Problem)
+}
+
+// HeaderNames returns names in canonical form, sorted and each once.
+func HeaderNames(names []string) []string {
+	canonical := make([]string, len(names))
+	for i, name := range names {
+		canonical[i] = http.CanonicalHeaderKey(name)
+	}
+	slices.Sort(canonical)
+	return slices.Compact(canonical)
+}
+
 // Check returns a FieldError for each nonsensical value in v, named after
 // prefix. A field tagged `off:"no"` may not be Off.
 func Check[T any](prefix string, v T) []error {
@@ -72,6 +104,12 @@ func problem(v reflect.Value, mayBeOff bool) string {
 		n = float64(v.Int())
 	case v.CanFloat():
 		n = v.Float()
+	case v.Type() == reflect.TypeFor[[]string](): // header names
+		for _, name := range v.Seq2() {
+			if !httpguts.ValidHeaderFieldName(name.String()) {
+				return "has an entry that is no header name: list the names alone and one by one, such as Authorization"
+			}
+		}
 	case v.Kind() == reflect.String && strings.ContainsFunc(v.String(), unicode.IsControl):
 		return "has a line break or another control character: remove it"
 	}

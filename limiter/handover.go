@@ -1,0 +1,52 @@
+package limiter
+
+import (
+	"errors"
+	"time"
+)
+
+// ErrRecalled is what Enter returns to the calls that [Gate.Recall] sends back.
+var ErrRecalled = errors.New("limiter: recalled")
+
+// Recall empties the queue. A call that enters this gate again has its old place.
+func (g *Gate) Recall() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for g.queue.head != nil {
+		g.turnOutLocked(g.queue.head, ErrRecalled)
+	}
+}
+
+// Inherit takes on the pause of a gate whose calls now come here. If this gate
+// is new and that one had spent tokens, it also starts without any.
+func (g *Gate) Inherit(from Status) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now := time.Now()
+	if g.attempts == 0 && !from.Rested {
+		g.bucket.drain(now)
+	}
+	if from.Banned {
+		g.ban.end = later(g.ban.end, from.PausedUntil)
+	}
+	if d := from.PausedUntil.Sub(now); from.PausedUntil.After(g.pause.until()) {
+		g.pauseLocked(now, d, d)
+	}
+}
+
+// Resume ends the pause, whatever caused it, and forgets the quota.
+func (g *Gate) Resume() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now := time.Now()
+	if p := &g.pause; p.holds(now) {
+		p.total, p.end, p.jitter, p.steps = p.clock(now), now, 0, 0
+		g.bucket.resumeAt(now)
+		g.learner.resumed(now)
+	}
+	if now.Before(g.ban.end) {
+		g.ban.end = now
+	}
+	g.ledger = ledger{}
+	g.sweepLocked(now)
+}

@@ -1,0 +1,161 @@
+package transport
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/polite/polite/limiter"
+)
+
+// An epoch is the time between two updates of a Router. It is not changed once made.
+type epoch struct {
+	routing Routing
+	number  uint64
+	layout  uint64    // counts the updates that may have moved requests to other states
+	past    []*legacy // of the latest of those
+}
+
+const maxLegacies = 8
+
+// A legacy is what an earlier layout's states leave to those that took over
+// their requests. Which these are shows only as requests come, since a tenant
+// cannot be told from its hash.
+type legacy struct {
+	routing Routing
+	states  map[string]limiter.Status // those that were paused or had spent tokens
+	until   time.Time                 // when none of that matters any more
+	handed  sync.Map                  // of [2]string{from, to}
+	resumed sync.Map                  // of hosts and groups
+}
+
+// Update replaces the routing. Every state takes its new limits at once, for
+// waiting calls too, and keeps what it has learned.
+//
+// Set rescoped unless every request has the same [Scope] as before. Waiting
+// calls then move to their new states, which take on the old ones' pauses.
+func (r *Router) Update(routing Routing, rescoped bool) {
+	r.updating.Lock()
+	defer r.updating.Unlock()
+	old, now := r.epoch.Load(), time.Now()
+	e := &epoch{routing: routing, number: old.number + 1, layout: old.layout}
+	e.past = slices.DeleteFunc(slices.Clone(old.past), func(l *legacy) bool { return now.After(l.until) })
+	if rescoped {
+		e.layout++
+		if l := r.legacy(old.routing, now); len(l.states) > 0 {
+			e.past = append(e.past[max(len(e.past)+1-maxLegacies, 0):], l)
+		}
+	}
+	r.epoch.Store(e)
+
+	for s := range r.table.all() {
+		lanes, host, path := s.sample()
+		if len(lanes) == 0 {
+			continue
+		}
+		req := &http.Request{Method: http.MethodGet, URL: &url.URL{Scheme: "https", Host: host, Path: path}, Header: http.Header{}}
+		if route := routing.route(host, req); route != nil {
+			name, _ := splitKey(s.key)
+			if key := route.key(host, req); key == name {
+				s.update(visit{route, e.number, host, path})
+			} else if status := lanes[0].gate.Status(); !status.PausedUntil.IsZero() && len(route.scope.SplitBy) == 0 {
+				// Others in the new state must not go on as if the host were not paused.
+				heir := call{req: req, host: host}
+				r.settle(&heir, e, route)
+				heir.state.leave()
+			}
+		}
+	}
+	if rescoped {
+		for s := range r.table.all() {
+			if lanes, _, _ := s.sample(); len(lanes) == 1 {
+				lanes[0].gate.Recall()
+			}
+		}
+	}
+}
+
+func (r *Router) legacy(routing Routing, now time.Time) *legacy {
+	l := &legacy{routing: routing, states: map[string]limiter.Status{}, until: now.Add(idleLife)}
+	for s := range r.table.all() {
+		if lanes, _, _ := s.sample(); len(lanes) > 0 {
+			status := lanes[0].gate.Status()
+			if !status.Rested || !status.PausedUntil.IsZero() || status.Queued > 0 {
+				l.states[s.key] = status
+			}
+			if status.PausedUntil.After(l.until) {
+				l.until = status.PausedUntil
+			}
+		}
+	}
+	return l
+}
+
+// bequeath hands c's state, once, what is left of the one that c would have had before.
+func (l *legacy) bequeath(c *call, key string) {
+	if len(c.lanes) == 0 || time.Now().After(l.until) {
+		return
+	}
+	route := l.routing.route(c.host, c.req)
+	if route == nil {
+		return
+	}
+	from := route.key(c.host, c.req)
+	status, ok := l.states[from]
+	if !ok || from == key {
+		return
+	}
+	pair := [2]string{from, c.state.key}
+	if _, done := l.handed.Load(pair); done {
+		return
+	}
+	_, hostResumed := l.resumed.Load(c.host)
+	if _, groupResumed := l.resumed.Load(c.state.name()); hostResumed || groupResumed {
+		status.PausedUntil = time.Time{}
+	}
+	c.lanes[0].gate.Inherit(status)
+	l.handed.Store(pair, true) // only now, so that no other call gets ahead of the pause
+}
+
+// follow moves the call to the state that an update has given its request, if that is another.
+func (c *call) follow() {
+	r, ok := c.entry.(*Router)
+	if !ok || len(c.route.queues) != 1 {
+		return
+	}
+	e := r.epoch.Load()
+	if e.layout == c.layout {
+		return
+	}
+	if route := e.routing.route(c.host, c.req); route != nil && len(route.queues) == 1 {
+		old := c.state
+		r.settle(c, e, route)
+		old.leave()
+		if c.state != old {
+			c.firstSeat = seat{}
+		}
+	}
+}
+
+// Resume lifts the pauses and closes the breakers of the named hosts, in
+// canonical form, or groups, with all their tenants.
+func (r *Router) Resume(names ...string) {
+	r.updating.Lock()
+	defer r.updating.Unlock()
+	for _, l := range r.epoch.Load().past {
+		for _, name := range names {
+			l.resumed.Store(name, true)
+		}
+	}
+	for s := range r.table.all() {
+		if slices.Contains(names, s.name()) {
+			lanes, _, _ := s.sample()
+			for _, l := range lanes {
+				l.breaker.Reset()
+				l.gate.Resume()
+			}
+		}
+	}
+}

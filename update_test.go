@@ -1,0 +1,152 @@
+package polite_test
+
+import (
+	"fmt"
+	"net/http/httptest"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/polite/polite"
+	"github.com/polite/polite/internal/testserver"
+)
+
+func (r *rig) update(def polite.Policy, rules hosts) {
+	r.Helper()
+	if err := r.transport.Update(def, rules); err != nil {
+		r.Error(err)
+	}
+}
+
+func TestBadUpdateChangesNothing(t *testing.T) {
+	play(t, polite.Policy{Rate: 1}, always(ok), func(r *rig) {
+		if err := r.transport.Update(polite.Policy{Rate: 9}, hosts{"a.test": {Burst: polite.Off}}); err == nil {
+			r.Fatal("no error")
+		}
+		r.job(1, 2)
+		r.wantArrivals(0, sec)
+	})
+}
+
+func TestConfigIsCopiedInAndOut(t *testing.T) {
+	given := []string{"A"}
+	transport := polite.Must(polite.NewTransport(nil, polite.Config{Hosts: hosts{"Site.test": {SplitBy: given}}}))
+	req := httptest.NewRequest("GET", site, nil)
+	_, rules := transport.Policies()
+	given[0], rules["Site.test"].SplitBy[0], transport.PolicyFor(req).SplitBy[0] = "B", "C", "D"
+	if got := transport.PolicyFor(req).SplitBy[0]; got != "A" {
+		t.Errorf("SplitBy became %s", got)
+	}
+}
+
+func TestQueuedCallsFollowANewRate(t *testing.T) {
+	for _, tt := range []struct {
+		to   polite.Policy
+		want []time.Duration
+	}{
+		{polite.Policy{Rate: 10}, []time.Duration{0, 550 * ms, 650 * ms}},
+		{polite.Policy{Rate: 0.5}, []time.Duration{0, 1500 * ms, 3500 * ms}},
+		{polite.Policy{}, []time.Duration{0, 500 * ms, 500 * ms}},
+		{polite.Policy{Rate: 1, Burst: 50}, []time.Duration{0, sec, 2 * sec}},
+		{polite.Policy{Rate: 10, Burst: 50, Group: "moved"}, []time.Duration{0, 600 * ms, 700 * ms}},
+	} {
+		play(t, polite.Policy{Rate: 1}, always(ok), func(r *rig) {
+			time.AfterFunc(500*ms, func() { r.update(tt.to, nil) })
+			r.job(3, 3)
+			r.wantArrivals(tt.want...)
+		})
+	}
+}
+
+func TestRaisedConcurrencyAdmitsAtOnceAndALoweredOneDrains(t *testing.T) {
+	play(t, polite.Policy{Concurrency: 1}, always(ok.After(10*sec)), func(r *rig) {
+		time.AfterFunc(sec, func() { r.update(polite.Policy{Concurrency: 3}, nil) })
+		time.AfterFunc(2*sec, func() { r.update(polite.Policy{Concurrency: 1}, nil) })
+		r.job(5, 5)
+		r.wantArrivals(0, sec, sec, 11*sec, 21*sec)
+	})
+}
+
+func TestUpdateGrantsNoFreshBurst(t *testing.T) {
+	for _, from := range []polite.Policy{{Rate: 1, Burst: 5}, {Rate: 1000, Burst: 5}, {}} {
+		play(t, from, always(ok), func(r *rig) {
+			r.job(5, 5)
+			r.update(polite.Policy{Rate: 1, Burst: 5}, nil)
+			time.Sleep(sec)
+			r.job(2, 2)
+			r.wantArrivals(0, 0, 0, 0, 0, sec, 2*sec)
+		})
+	}
+}
+
+func TestPausesBreakersAndLearnedRatesSurviveAnUpdate(t *testing.T) {
+	limited := testserver.TokenBucket(10, 10).Handler(rtt, true)
+	handler := func(h hit) reply {
+		switch h.Host {
+		case "paused.test":
+			return longPause
+		case "down.test":
+			return status(500)
+		}
+		return limited(h)
+	}
+	p := polite.Policy{Breaker: polite.Breaker{Failures: 1, Cooldown: time.Hour}}
+	play(t, p, handler, func(r *rig) {
+		r.get("http://paused.test")
+		r.get("http://down.test")
+		r.job(30, 500)
+		p.Concurrency = 50
+		r.update(p, nil)
+		r.wantRefusal(r.get("http://paused.test"), polite.ErrPaused)
+		r.wantRefusal(r.get("http://down.test"), polite.ErrCircuitOpen)
+		r.wantGap(70*ms, 130*ms)
+	})
+}
+
+func TestPauseMovesWithItsHost(t *testing.T) {
+	scopes := []polite.Policy{{}, {Group: "g"}, {Group: "h"}, {SplitBy: byToken}, {Group: "g", SplitBy: byToken}}
+	for _, from := range scopes {
+		for _, to := range scopes {
+			playConfig(t, polite.Config{Hosts: hosts{"site.test": from}}, script(longPause, ok), func(r *rig) {
+				r.getAs("alice", site)
+				for range 20 {
+					r.update(polite.Policy{}, hosts{"site.test": to})
+				}
+				time.Sleep(20 * time.Minute)
+				e := r.wantRefusal(r.getAs("alice", site), polite.ErrPaused)
+				r.wantBetween("RetryAt", time.Until(e.RetryAt), 1800*sec, 1801*sec)
+				r.wantStatus(r.getAs("alice", "http://other.test"), 200)
+				r.transport.Resume("site.test")
+				r.wantStatus(r.getAs("alice", site), 200)
+			})
+		}
+	}
+}
+
+func TestGroupTakesOnThePauseOfAHostThatJoinsIt(t *testing.T) {
+	play(t, polite.Policy{}, script(longPause, ok), func(r *rig) {
+		r.get(site)
+		r.update(polite.Policy{Group: "all"}, nil)
+		r.wantRefusal(r.get("http://other.test"), polite.ErrPaused)
+	})
+}
+
+func TestUpdatesUnderLoadBreakNoBound(t *testing.T) {
+	play(t, polite.Policy{Rate: 20, Concurrency: 4}, always(ok.With("x").After(150*ms)), func(r *rig) {
+		var wg sync.WaitGroup
+		wg.Go(func() {
+			for i := range 1000 {
+				time.Sleep(37 * ms)
+				rules := hosts{"elsewhere.test": {Group: fmt.Sprint(i % 3)}}
+				r.update(polite.Policy{Rate: polite.Rate(10 + i%11), Concurrency: 1 + i%4}, rules)
+				r.transport.Resume("site.test")
+			}
+		})
+		lost := r.job(50, 500)
+		wg.Wait()
+		r.wantGapsOf(50 * ms)
+		if _, peak := r.Open(); lost > 0 || peak > 4 {
+			r.Fatalf("%d lost, %d at once", lost, peak)
+		}
+	})
+}
