@@ -74,7 +74,9 @@ func runDemo(ctx context.Context, stdout io.Writer, logger *log.Logger) int {
 }
 
 func runList(ctx context.Context, opts options, stdin io.Reader, stdout io.Writer, logger *log.Logger) int {
-	transport, err := polite.NewTransport(nil, opts.config())
+	ctx, stopWatching := context.WithCancel(ctx)
+	defer stopWatching()
+	transport, err := newTransport(ctx, nil, opts, func(err error) { logger.Print(err) })
 	if err != nil {
 		logger.Print(err)
 		return exitUnusable
@@ -119,6 +121,7 @@ func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
 
 type options struct {
 	file        string
+	policy      string
 	rate        float64
 	concurrency int
 	userAgent   string
@@ -134,6 +137,7 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 	flags.StringVar(&o.userAgent, "user-agent", "polite-crawl/1.0", "User-Agent header; say how to reach you")
 	flags.IntVar(&o.workers, "workers", 100, "most requests in flight to all hosts together")
 	flags.DurationVar(&o.patience, "patience", 2*time.Minute, "how long to wait for a host that is paused or down")
+	flags.StringVar(&o.policy, "policy", "", "policy `FILE`, in YAML or JSON, that applies over the flags and is watched for changes")
 
 	flags.SetOutput(io.Discard) // the caller reports errors
 	err := flags.Parse(args)
@@ -163,8 +167,7 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 func (o options) config() polite.Config {
 	p := polite.Crawler(o.userAgent)
 	p.Rate, p.Concurrency = polite.Rate(o.rate), o.concurrency
-	// The preset's jitter suits its own rate, and would swamp a higher one.
-	p.Jitter = time.Duration(float64(p.Jitter) / max(o.rate, 1))
+	p.Jitter = jitterFor(p.Rate)
 	// A call that waits inside the client keeps a worker busy. Longer
 	// waits come back as RetryAt, and the crawler sits them out without one.
 	p.MaxWait, p.Breaker.Wait = 5*time.Second, 5*time.Second

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/polite/polite"
+	"github.com/polite/polite/internal/testserver"
+)
+
+func savePolicy(t *testing.T, path, text string) {
+	t.Helper()
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestPolicyFileAppliesOverTheFlagsAndIsWatched(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "policy.yaml")
+		savePolicy(t, path, "hosts: {a.test: {rate: 6/min}}")
+		time.AfterFunc(15*time.Second, func() { savePolicy(t, path, "hosts: {a.test: {rat: 10}}") })
+		time.AfterFunc(26*time.Second, func() { savePolicy(t, path, "hosts: {a.test: {rate: 10}}") })
+
+		server := testserver.New(testserver.Always(testserver.Reply{Body: "User-agent: bot\nDisallow: /99"}))
+		opts := polite.Must(parseFlags([]string{"-policy", path, "-rate", "0.5", "-user-agent", "bot/1", "-"}, io.Discard))
+		reports := make(chan error, 100)
+		transport := polite.Must(newTransport(t.Context(), server, opts, func(err error) { reports <- err }))
+		targets, _, _ := readList("-", strings.NewReader(pages("a.test", 100)+pages("b.test", 100)))
+		var count tally
+		for r := range newCrawler(transport.Client(), opts).crawl(t.Context(), targets) {
+			count.add(r)
+		}
+		if want := (tally{fetched: 198, disallowed: 2}); count != want || len(reports) != 1 {
+			t.Errorf("%v and %d reports, want %v and 1", count, len(reports), want)
+		}
+
+		last := map[string]time.Duration{}
+		for _, h := range server.Hits() {
+			least := 2 * time.Second
+			if h.Host == "a.test" {
+				if least = 10 * time.Second; h.At > 26*time.Second {
+					least = 100 * time.Millisecond
+				}
+			}
+			if before, ok := last[h.Host]; ok && h.At-before < least || h.Header.Get("User-Agent") != "bot/1" {
+				t.Errorf("%+v follows a hit at %v, want bot/1 and a gap of %v", h, before, least)
+			}
+			last[h.Host] = h.At
+		}
+		// Two seconds for the change, then 100 gaps of at most 200ms with their jitter.
+		if got := last["a.test"]; got > 48*time.Second {
+			t.Errorf("a.test took %v: its new rate was not used", got)
+		}
+	})
+}
+
+func TestUnusablePolicyFileStopsTheCrawlBeforeItStarts(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "policy.yaml")
+	savePolicy(t, path, "default: {rat: 2}")
+	for _, path := range []string{path, path + ".missing"} {
+		code, stdout, stderr := command(t.Context(), "", "-policy", path, "-")
+		if code != exitUnusable || stdout != "" || !strings.Contains(stderr, path) {
+			t.Errorf("got status %d, %q, %q, want an error that names %s", code, stdout, stderr, path)
+		}
+	}
+}
