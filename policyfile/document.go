@@ -69,7 +69,7 @@ func (f *faults) plainText(data []byte) ([]byte, bool) {
 
 func (f *faults) yamlTree(text []byte) *yaml.Node {
 	docs, err := yamlDocuments(text)
-	if err != nil {
+	if err != nil && !strings.Contains(err.Error(), "max depth") {
 		if quoted, changed := f.quoteHosts(text); changed {
 			docs, err = yamlDocuments(quoted) // so that the other faults are found too
 		}
@@ -134,7 +134,8 @@ func (f *faults) addSyntax(err error, text []byte) {
 		return
 	}
 	var line []byte
-	if lines := bytes.SplitN(text, []byte("\n"), e.Mark.Line+1); e.Mark.Line > 0 && e.Mark.Line <= len(lines) {
+	lines := bytes.SplitN(text, []byte("\n"), e.Mark.Line+1)
+	if e.Mark.Line > 0 && e.Mark.Line <= len(lines) {
 		line = lines[e.Mark.Line-1]
 	}
 	cure := "check the indentation, quotes, commas and brackets here and just above"
@@ -143,6 +144,10 @@ func (f *faults) addSyntax(err error, text []byte) {
 		cure = "the nesting is far too deep for a policy"
 	case strings.Contains(e.Message, "anchor"):
 		cure = "define the &anchor above its alias, or if this is text, quote it"
+	case bytes.HasPrefix(line, []byte("```")):
+		cure = "remove the Markdown fence"
+	case bytes.ContainsRune(bytes.Join(lines[:min(len(lines), e.Mark.Line)], nil), '\u00a0'):
+		cure = "replace the no-break spaces here or above with plain ones"
 	case bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")) && !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")):
 		cure = "indent YAML with spaces, not tabs"
 	}
@@ -157,7 +162,7 @@ func (f *faults) fits(n *yaml.Node, depth int, room *int) bool {
 		f.add(place{line: n.Line}, "nesting or aliases go over %d levels deep: flatten them, and let no anchor hold its own alias", maxDepth)
 		return false
 	case *room < 0:
-		f.add(place{line: n.Line}, "the file is too large once its aliases are expanded: move what rules share into default or a wildcard rule")
+		f.add(place{line: n.Line}, "the file holds too many values, counting those behind aliases: move what rules share into default or a wildcard rule")
 		return false
 	case n.Alias != nil:
 		return f.fits(n.Alias, depth-1, room)

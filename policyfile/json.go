@@ -9,10 +9,11 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// Both match strings too, so that nothing is found inside one.
+// The first two match strings too, so that nothing is found inside one. They
+// take an unclosed string or comment to the end, which keeps the search linear.
 var (
-	jsonComment   = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|(?://|#).*|/\*(?s:.*?)\*/`)
-	trailingComma = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|,\s*[}\]]`)
+	jsonComment   = regexp.MustCompile(`"(?:[^"\\]|\\.)*"?|(?://|#).*|/\*(?s:.*?)(?:\*/|$)`)
+	trailingComma = regexp.MustCompile(`"(?:[^"\\]|\\.)*"?|,\s*[}\]]`)
 	jsonStart     = regexp.MustCompile(`^\s*(?:\{\s*["/]|/[/*])`)
 )
 
@@ -24,7 +25,7 @@ func jsonTree(text []byte) (*yaml.Node, bool) {
 			return nil, false
 		}
 		text = jsonComment.ReplaceAllFunc(text, func(m []byte) []byte {
-			if m[0] == '"' {
+			if m[0] == '"' || bytes.HasPrefix(m, []byte("/*")) && !bytes.HasSuffix(m, []byte("*/")) {
 				return m
 			}
 			return append([]byte(" "), bytes.Repeat([]byte("\n"), bytes.Count(m, []byte("\n")))...)

@@ -59,6 +59,9 @@ func setValue(v reflect.Value, n *yaml.Node, mayBeOff bool) (err error) {
 }
 
 func setQuantity(v reflect.Value, s string) (err error) {
+	if len(s) > 64 {
+		return errors.New("is over 64 bytes long: write one number, with its unit")
+	}
 	s = strings.Join(strings.Fields(s), " ") // no-break spaces too
 	switch p := v.Addr().Interface().(type) {
 	case *int:
@@ -89,6 +92,9 @@ func parseHeaders(n *yaml.Node) ([]string, error) {
 		name := strings.TrimSpace(item.Value)
 		if item.Kind != yaml.ScalarNode || item.Tag == "!!null" || isOn(name) || isOff(name) {
 			return nil, errors.New("needs header names: write [Authorization], say, or off for none")
+		}
+		if strings.HasSuffix(name, ".") { // legal in HTTP, but no request would have it and tenants would share a state
+			return nil, errors.New("has a header name that ends in a full stop: remove that")
 		}
 		names = append(names, name)
 	}
