@@ -32,7 +32,8 @@ type Call struct {
 	Waited Waits  // by the latest Enter
 	Ticket uint64 // what the guard's Pass returned for the latest attempt
 
-	age       uint64        // order of first arrival, from 1
+	age       uint64        // orders calls by first arrival; zero before it
+	entered   bool          // this gate has seen it before
 	pauseMark time.Duration // the gate's paused time at that arrival
 	tries     int           // attempts admitted
 	number    uint64        // of the latest among all of the gate's

@@ -48,7 +48,7 @@ type Gate struct {
 	inFlight   int
 	unanswered int       // those of them that Answered has not heard of
 	attempts   uint64    // that have started so far
-	calls      uint64    // that have arrived so far
+	youngest   uint64    // the age of the latest call to arrive
 	sweepAt    time.Time // when a waiter's patience with the guard runs out; zero: not foreseen
 
 	// waits is a set of clocks, of which the one for the cause that holds the
@@ -86,11 +86,14 @@ func (g *Gate) Enter(ctx context.Context, c *Call) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := time.Now() // read under the lock, so that the bucket never sees time go back
-	isNew := c.age == 0
+	isNew := !c.entered
 	if isNew {
 		g.forgetLocked(now)
-		g.calls++
-		c.age, c.pauseMark = g.calls, g.pause.clock(now)
+		c.entered, c.pauseMark = true, g.pause.clock(now)
+		if c.age == 0 { // from the clock, so that calls that move to another gate keep their order
+			c.age = max(g.youngest+1, uint64(max(now.UnixNano(), 0)))
+		}
+		g.youngest = max(g.youngest, c.age)
 	}
 	before, ahead := g.queue.place(c)
 	if ahead == 0 && g.admitLocked(c, now) {
@@ -256,10 +259,14 @@ func (g *Gate) Recheck() {
 // Status is a Gate's state at one moment.
 type Status struct {
 	InFlight, Queued int
-	PausedUntil      time.Time // zero if it is not paused
-	Banned           bool      // that pause is for a ban
-	Rested           bool      // the bucket is as a new one would be
-	Learned          bool      // it holds a learned rate, a quota or a ban
+	PausedUntil      time.Time     // zero if it is not paused
+	Banned           bool          // that pause is for a ban
+	Rested           bool          // the bucket is as a new one would be
+	Spacing          time.Duration // see [Gate.Space]
+	Learned          bool          // it holds a learned rate, a quota or a ban
+
+	// For [Gate.Inherit].
+	last, gapEnd time.Time
 }
 
 // Status returns the gate's present state.
@@ -269,6 +276,7 @@ func (g *Gate) Status() Status {
 	now := time.Now()
 	g.forgetLocked(now)
 	s := Status{InFlight: g.inFlight, Queued: g.queue.len, Rested: g.bucket.rested(now)}
+	s.last, s.gapEnd, s.Spacing = g.bucket.last, g.bucket.gapEnd, g.bucket.spacing
 	s.Learned = g.learner != nil || g.ban.rate > 0 || now.Before(g.ledger.resetAt)
 	if g.pause.holds(now) {
 		s.PausedUntil, s.Banned = g.pause.until(), now.Before(g.ban.end)

@@ -17,14 +17,18 @@ func (g *Gate) Recall() {
 	}
 }
 
-// Inherit takes on the pause of a gate whose calls now come here. If this gate
-// is new and that one had spent tokens, it also starts without any.
+// Move readies c for another gate, where it keeps its age and nothing else.
+func (c *Call) Move() { *c = Call{age: c.age} }
+
+// Inherit takes on the pause of a gate whose calls now come here. If that one
+// had spent tokens since this one last did, this one goes on without any, and keeps its gap.
 func (g *Gate) Inherit(from Status) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := time.Now()
-	if g.attempts == 0 && !from.Rested {
+	if !from.Rested && !g.bucket.last.After(from.last) {
 		g.bucket.drain(now)
+		g.bucket.gapEnd = later(g.bucket.gapEnd, from.gapEnd)
 	}
 	if from.Banned {
 		g.ban.end = later(g.ban.end, from.PausedUntil)

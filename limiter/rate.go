@@ -23,7 +23,7 @@ func (g *Gate) retuneLocked(now time.Time) {
 			rate = learned
 		}
 	}
-	g.bucket.set(now, rate, burst, g.calls > 0)
+	g.bucket.set(now, rate, burst, g.attempts > 0)
 	g.bucket.steady = g.steadyRateLocked() > 0
 	g.queue.wakeHead()
 }

@@ -23,8 +23,8 @@ func (g *Gate) Check(c *Call, delay time.Duration) *Refusal {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := time.Now()
-	if c.age == 0 {
-		c = &Call{Deadline: c.Deadline, MaxWait: c.MaxWait, GuardWait: c.GuardWait, age: g.calls + 1, pauseMark: g.pause.clock(now)}
+	if !c.entered {
+		c = &Call{Deadline: c.Deadline, MaxWait: c.MaxWait, GuardWait: c.GuardWait, age: g.youngest + 1, pauseMark: g.pause.clock(now)}
 	}
 	_, ahead := g.queue.place(c)
 	return g.refusalLocked(c, now, now.Add(delay), ahead)

@@ -41,6 +41,11 @@ func Watch(ctx context.Context, path string, t *polite.Transport, onError func(e
 		onError = func(error) {}
 	}
 	w := watcher{path: path, transport: t}
+	if first := takeSnapshot(path); first.err == nil {
+		if cfg, err := Parse(first.data); err == nil {
+			w.maxHosts = &cfg.MaxHosts
+		}
+	}
 	ticker := time.NewTicker(pollEvery)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
@@ -62,7 +67,7 @@ type watcher struct {
 	seen     *snapshot // at the last poll
 	since    time.Time // when that was first seen
 	settled  *snapshot // the last to be applied or reported
-	maxHosts *int      // of the first to be applied
+	maxHosts *int      // of the first good content
 }
 
 // A snapshot is a file's content, or why there is none.

@@ -52,6 +52,7 @@ func (b *banWatcher) roundTrip(ctx context.Context, c *call) (*http.Response, er
 	}
 	if away || c.outcome.verdict == answered {
 		if pause := c.lanes[b.queue.index].gate.Ended(away); pause > 0 {
+			c.forwardPause()
 			c.note(Event{Kind: EventBlocked, Status: resp.StatusCode, Wait: pause})
 		}
 	}

@@ -54,6 +54,7 @@ func (p *pacer) hear(c *call, resp *http.Response) (a limiter.Answer) {
 func (p *pacer) tell(c *call, a limiter.Answer) {
 	news := c.lanes[p.queue.index].gate.Answered(&c.seat(p.queue).Call, a)
 	if news.Pause > 0 {
+		c.forwardPause()
 		cause := causes[throttled]
 		if news.ByQuota {
 			cause = refusals[limiter.ByQuota].name

@@ -40,9 +40,11 @@ func splitKey(key string) (scope, tenant string) {
 	return scope, tenant
 }
 
-// name returns the state's host or group.
-func (s *state) name() string {
-	scope, _ := splitKey(s.key)
+func (s *state) name() string { return nameOf(s.key) }
+
+// nameOf returns the host or group in a state's key.
+func nameOf(key string) string {
+	scope, _ := splitKey(key)
 	return strings.TrimPrefix(scope, groupMark)
 }
 

@@ -27,6 +27,7 @@ type legacy struct {
 	routing Routing
 	states  map[string]limiter.Status // those that were paused or had spent tokens
 	until   time.Time                 // when none of that matters any more
+	vital   bool                      // no earlier legacy has all its pauses
 	handed  sync.Map                  // of [2]string{from, to}
 	resumed sync.Map                  // of hosts and groups
 }
@@ -45,7 +46,7 @@ func (r *Router) Update(routing Routing, rescoped bool) {
 	if rescoped {
 		e.layout++
 		if l := r.legacy(old.routing, now); len(l.states) > 0 {
-			e.past = append(e.past[max(len(e.past)+1-maxLegacies, 0):], l)
+			e.past = l.addTo(e.past)
 		}
 	}
 	r.epoch.Store(e)
@@ -93,6 +94,18 @@ func (r *Router) legacy(routing Routing, now time.Time) *legacy {
 	return l
 }
 
+// addTo appends l to past. Every call consults them all, so beyond maxLegacies one that is not vital goes.
+func (l *legacy) addTo(past []*legacy) []*legacy {
+	for key, status := range l.states {
+		until := status.PausedUntil
+		l.vital = l.vital || !until.IsZero() && !slices.ContainsFunc(past, func(p *legacy) bool { return p.states[key].PausedUntil.Equal(until) })
+	}
+	if i := slices.IndexFunc(past, func(p *legacy) bool { return !p.vital }); i >= 0 && len(past) >= maxLegacies {
+		past = slices.Delete(past, i, i+1)
+	}
+	return append(past, l)
+}
+
 // bequeath hands c's state, once, what is left of the one that c would have had before.
 func (l *legacy) bequeath(c *call, key string) {
 	if len(c.lanes) == 0 || time.Now().After(l.until) {
@@ -130,12 +143,27 @@ func (c *call) follow() {
 		return
 	}
 	if route := e.routing.route(c.host, c.req); route != nil && len(route.queues) == 1 {
-		old := c.state
+		old, oldGate := c.state, &c.lanes[0].gate
 		r.settle(c, e, route)
 		old.leave()
 		if c.state != old {
-			c.firstSeat = seat{}
+			c.firstSeat.Move()
+			if route.robots { // the call is past that layer, which would have set the Crawl-delay
+				c.lanes[0].gate.Space(oldGate.Status().Spacing, c.host)
+			}
 		}
+	}
+}
+
+// forwardPause hands a pause that the call has just drawn to the state that
+// its request was moved to while it was in flight, if it was.
+func (c *call) forwardPause() {
+	heir := call{req: c.req, host: c.host, entry: c.entry, route: c.route, state: c.state, lanes: c.lanes, layout: c.layout}
+	heir.state.calls.Add(1)
+	heir.follow()
+	defer heir.state.leave()
+	if heir.state != c.state {
+		heir.lanes[0].gate.Inherit(c.lanes[0].gate.Status())
 	}
 }
 
@@ -144,7 +172,15 @@ func (c *call) follow() {
 func (r *Router) Resume(names ...string) {
 	r.updating.Lock()
 	defer r.updating.Unlock()
-	for _, l := range r.epoch.Load().past {
+	names = slices.Clone(names)
+	for _, l := range slices.Backward(r.epoch.Load().past) {
+		l.handed.Range(func(handed, _ any) bool { // a host that has moved here must not find its pause again if it moves back
+			pair, _ := handed.([2]string)
+			if from, _ := splitKey(pair[0]); slices.Contains(names, nameOf(pair[1])) && from == nameOf(from) {
+				names = append(names, from)
+			}
+			return true
+		})
 		for _, name := range names {
 			l.resumed.Store(name, true)
 		}

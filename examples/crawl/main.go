@@ -76,7 +76,7 @@ func runDemo(ctx context.Context, stdout io.Writer, logger *log.Logger) int {
 func runList(ctx context.Context, opts options, stdin io.Reader, stdout io.Writer, logger *log.Logger) int {
 	ctx, stopWatching := context.WithCancel(ctx)
 	defer stopWatching()
-	transport, err := newTransport(ctx, nil, opts, func(err error) { logger.Print(err) })
+	transport, err := newTransport(nil, opts)
 	if err != nil {
 		logger.Print(err)
 		return exitUnusable
@@ -137,7 +137,7 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 	flags.StringVar(&o.userAgent, "user-agent", "polite-crawl/1.0", "User-Agent header; say how to reach you")
 	flags.IntVar(&o.workers, "workers", 100, "most requests in flight to all hosts together")
 	flags.DurationVar(&o.patience, "patience", 2*time.Minute, "how long to wait for a host that is paused or down")
-	flags.StringVar(&o.policy, "policy", "", "policy `FILE`, in YAML or JSON, that applies over the flags and is watched for changes")
+	flags.StringVar(&o.policy, "policy", "", "policy `FILE`, in YAML or JSON, that applies over the flags")
 
 	flags.SetOutput(io.Discard) // the caller reports errors
 	err := flags.Parse(args)

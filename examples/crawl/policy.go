@@ -1,71 +1,38 @@
 package main
 
 import (
-	"context"
-	"fmt"
-	"maps"
+	"cmp"
 	"net/http"
-	"reflect"
 	"time"
 
 	"github.com/polite/polite"
-	"github.com/polite/polite/internal/setting"
 	"github.com/polite/polite/policyfile"
 )
 
-// newTransport returns the crawl's transport, which follows the -policy file,
-// if there is one, until ctx ends.
-func newTransport(ctx context.Context, base http.RoundTripper, o options, onError func(error)) (*polite.Transport, error) {
+// newTransport returns the crawl's transport, with the -policy file, if there is one, over the flags.
+func newTransport(base http.RoundTripper, o options) (*polite.Transport, error) {
 	if o.policy == "" {
 		return polite.NewTransport(base, o.config())
 	}
-	file, err := policyfile.Load(o.policy)
+	cfg, err := policyfile.Load(o.policy)
 	if err != nil {
 		return nil, err
 	}
-	t, err := polite.NewTransport(base, o.configWith(file))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", o.policy, err)
-	}
-	// Watch replaces a transport's whole policy, which would cost t its flags
-	// and robots.txt. So it gets one that sends nothing, and t copies from that.
-	mirror, err := polite.NewTransport(base, file)
-	if err != nil {
-		return nil, err
-	}
-	go func() { _ = policyfile.Watch(ctx, o.policy, mirror, onError) }()
-	go func() {
-		for ; ctx.Err() == nil; sleep(ctx, 250*time.Millisecond) {
-			var latest polite.Config
-			if latest.Default, latest.Hosts = mirror.Policies(); reflect.DeepEqual(latest, file) {
-				continue
-			}
-			file = latest
-			cfg := o.configWith(file)
-			if err := t.Update(cfg.Default, cfg.Hosts); err != nil {
-				onError(fmt.Errorf("%s: %w", o.policy, err))
-			}
-		}
-	}()
-	return t, nil
-}
-
-// configWith lays a file over the flags and the preset.
-func (o options) configWith(file polite.Config) polite.Config {
-	setsJitter := file.Default.Jitter != 0
-	for _, p := range file.Hosts {
-		setsJitter = setsJitter || p.Jitter != 0
-	}
-	if !setsJitter {
-		file.Default.Jitter = jitterFor(file.Default.Rate)
-		file.Hosts = maps.Clone(file.Hosts)
-		for key, p := range file.Hosts {
-			p.Jitter = jitterFor(p.Rate)
-			file.Hosts[key] = p
+	flags, d := o.config().Default, &cfg.Default
+	for key, p := range cfg.Hosts {
+		if d.Jitter == 0 {
+			p.Jitter = cmp.Or(p.Jitter, jitterFor(p.Rate))
+			cfg.Hosts[key] = p
 		}
 	}
-	file.Default = setting.Inherit(file.Default, o.config().Default)
-	return file
+	d.Rate = cmp.Or(d.Rate, flags.Rate)
+	d.Jitter = cmp.Or(d.Jitter, jitterFor(d.Rate))
+	d.Concurrency = cmp.Or(d.Concurrency, flags.Concurrency)
+	d.UserAgent, d.Robots = cmp.Or(d.UserAgent, flags.UserAgent), cmp.Or(d.Robots, flags.Robots)
+	d.MaxWait, d.MaxPause = cmp.Or(d.MaxWait, flags.MaxWait), cmp.Or(d.MaxPause, flags.MaxPause)
+	d.Retry.BaseDelay, d.Timeout = cmp.Or(d.Retry.BaseDelay, flags.Retry.BaseDelay), cmp.Or(d.Timeout, flags.Timeout)
+	d.Breaker, d.Blocked = cmp.Or(d.Breaker, flags.Breaker), cmp.Or(d.Blocked, flags.Blocked)
+	return polite.NewTransport(base, cfg)
 }
 
 // jitterFor scales the preset's jitter, which suits its own rate and would swamp a higher one.

@@ -20,42 +20,37 @@ func savePolicy(t *testing.T, path, text string) {
 	}
 }
 
-func TestPolicyFileAppliesOverTheFlagsAndIsWatched(t *testing.T) {
+func TestPolicyFileAppliesOverTheFlags(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "policy.yaml")
-		savePolicy(t, path, "hosts: {a.test: {rate: 6/min}}")
-		time.AfterFunc(15*time.Second, func() { savePolicy(t, path, "hosts: {a.test: {rat: 10}}") })
-		time.AfterFunc(26*time.Second, func() { savePolicy(t, path, "hosts: {a.test: {rate: 10}}") })
+		savePolicy(t, path, "hosts: {a.test: {rate: 10}}")
 
 		server := testserver.New(testserver.Always(testserver.Reply{Body: "User-agent: bot\nDisallow: /99"}))
 		opts := polite.Must(parseFlags([]string{"-policy", path, "-rate", "0.5", "-user-agent", "bot/1", "-"}, io.Discard))
-		reports := make(chan error, 100)
-		transport := polite.Must(newTransport(t.Context(), server, opts, func(err error) { reports <- err }))
+		transport := polite.Must(newTransport(server, opts))
 		targets, _, _ := readList("-", strings.NewReader(pages("a.test", 100)+pages("b.test", 100)))
 		var count tally
 		for r := range newCrawler(transport.Client(), opts).crawl(t.Context(), targets) {
 			count.add(r)
 		}
-		if want := (tally{fetched: 198, disallowed: 2}); count != want || len(reports) != 1 {
-			t.Errorf("%v and %d reports, want %v and 1", count, len(reports), want)
+		if want := (tally{fetched: 198, disallowed: 2}); count != want {
+			t.Errorf("%v, want %v", count, want)
 		}
 
 		last := map[string]time.Duration{}
 		for _, h := range server.Hits() {
 			least := 2 * time.Second
 			if h.Host == "a.test" {
-				if least = 10 * time.Second; h.At > 26*time.Second {
-					least = 100 * time.Millisecond
-				}
+				least = 100 * time.Millisecond
 			}
 			if before, ok := last[h.Host]; ok && h.At-before < least || h.Header.Get("User-Agent") != "bot/1" {
 				t.Errorf("%+v follows a hit at %v, want bot/1 and a gap of %v", h, before, least)
 			}
 			last[h.Host] = h.At
 		}
-		// Two seconds for the change, then 100 gaps of at most 200ms with their jitter.
-		if got := last["a.test"]; got > 48*time.Second {
-			t.Errorf("a.test took %v: its new rate was not used", got)
+		// 100 gaps of at most 200ms with their jitter.
+		if got := last["a.test"]; got > 20*time.Second {
+			t.Errorf("a.test took %v: its own rate was not used", got)
 		}
 	})
 }
