@@ -112,7 +112,7 @@ func (d *decoder) addRuleErrors(err error) {
 		}
 		return
 	}
-	if slices.Contains(d.damaged, e.Key) {
+	if slices.Contains(d.damaged, e.Key) || e.Field == "Robots" && slices.Contains(d.damaged, "") {
 		return // it may only follow from a fault that is reported already
 	}
 	problem := fileWords.Replace(e.Problem)

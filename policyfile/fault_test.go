@@ -18,6 +18,7 @@ var badFiles = []struct{ text, want string }{
 	{"# soon\n---\n", "the file is empty"},
 	{"[]", "line 1: the file needs the key default or hosts"},
 	{"default: {}\n---\nhosts: {}", "line 3: a second YAML document"},
+	{"default: {rate: 1,500/min}", `default.rate: "1,500/min" has a comma`},
 	{"hosts:", "line 1: hosts: has no value"},
 	{`{"default":` + "\n" + `{"rate": null}}`, "line 2: default.rate: has no value"},
 	{"hosts:\n- a.com", "line 1: hosts: needs keys with values"},

@@ -29,6 +29,10 @@ func (f *faults) entries(n *yaml.Node, at place, spell func(string) (string, err
 			f.add(place{line, at.key}, `a key is a list or a mapping: quote it, as in "[::1]"`)
 			continue
 		}
+		if i > 0 && value.Tag == "!!null" && cutAtComma(n.Content[i-1], key) {
+			f.add(at.child(line, label(n.Content[i-2].Value)), "%q %v", n.Content[i-1].Value+","+key.Value, errComma)
+			continue
+		}
 		name := key.Value
 		if name != "<<" {
 			var err error
@@ -64,6 +68,12 @@ func (f *faults) entries(n *yaml.Node, at place, spell func(string) (string, err
 		}
 	}
 	return all
+}
+
+// cutAtComma reports whether key is the rest of the number before it, as YAML reads {rate: 1,500/min}.
+func cutAtComma(before, key *yaml.Node) bool {
+	return key.Line == before.Line && key.Column == before.Column+len(before.Value)+1 &&
+		strings.Trim(before.Value, "0123456789") == "" && strings.IndexAny(key.Value, "0123456789") == 0
 }
 
 func unalias(n *yaml.Node) *yaml.Node {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"time"
 
@@ -82,12 +81,7 @@ func takeSnapshot(path string) *snapshot {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return &snapshot{err: fmt.Errorf("%s: is not a regular file, so it cannot be watched: give the path of one", path)}
 	}
-	f, err := os.Open(path)
-	if err != nil {
-		return &snapshot{err: fmt.Errorf("policyfile: %w", err)}
-	}
-	defer func() { _ = f.Close() }() // it was only read
-	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	data, err := readFile(path)
 	return &snapshot{data, err}
 }
 
