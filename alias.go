@@ -24,6 +24,10 @@ type (
 	Event = transport.Event
 	// EventKind says what an Event is about. See [transport.EventKind].
 	EventKind = transport.EventKind
+	// Stats is a snapshot of a Transport. See [transport.Stats].
+	Stats = transport.Stats
+	// HostStats describes one host, group or tenant. See [transport.HostStats].
+	HostStats = transport.HostStats
 )
 
 // The kinds of [Event], which [transport.EventKind] describes. More may be added.

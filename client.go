@@ -149,6 +149,9 @@ func (t *Transport) Resume(host string) {
 	t.router.Resume(append(t.rules.Load().groupsOf(canonical), canonical, host)...)
 }
 
+// Stats returns the counts and the present state of every host. It stalls no traffic.
+func (t *Transport) Stats() Stats { return t.router.Stats() }
+
 // CloseIdleConnections closes the base's idle connections, if it can.
 func (t *Transport) CloseIdleConnections() { t.router.CloseIdleConnections() }
 

@@ -21,7 +21,7 @@ type Switch = transport.Switch
 const On = transport.On
 
 // A Rate is a number of requests a second.
-type Rate float64
+type Rate = transport.Rate
 
 // Per returns the rate of n requests in d. Unless both are positive, it is one that validation refuses.
 func Per(n float64, d time.Duration) Rate {

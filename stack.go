@@ -24,7 +24,7 @@ func stack(p Policy, observe transport.Observe) (*transport.Route, error) {
 		p.Breaker,
 		transport.Concurrency{Limit: p.Concurrency, MaxQueue: p.MaxQueue},
 		transport.RateLimit{
-			Rate: float64(p.Rate), Burst: p.Burst, Jitter: p.Jitter, MaxWait: p.MaxWait, MaxPause: p.MaxPause,
+			Rate: p.Rate, Burst: p.Burst, Jitter: p.Jitter, MaxWait: p.MaxWait, MaxPause: p.MaxPause,
 			Adaptive: p.Adaptive, Quota: p.Quota, Throttled: p.Throttled,
 		},
 		p.Timeout,

@@ -15,9 +15,9 @@ type Answer struct {
 
 // News is what an Answer changed.
 type News struct {
-	Pause   time.Duration // a new pause, or one that has grown by more than a second
-	ByQuota bool          // an exhausted quota set its length
-	Rate    float64       // a newly learned rate
+	Pause time.Duration // a new pause, or one that has grown by more than a second
+	Cause Cause         // of that pause: ByPause, or ByQuota if an exhausted quota set its length
+	Rate  float64       // a newly learned rate
 }
 
 // Answered tells the gate what came of c's attempt. Where pauses, learning or
@@ -35,6 +35,7 @@ func (g *Gate) Answered(c *Call, a Answer) (news News) {
 	now, fresh := time.Now(), c.wave == g.pause.waves
 
 	wait := a.Wait
+	news.Cause = ByPause
 	if a.HasQuota {
 		if wait > 0 { // Retry-After wins
 			a.Quota.Reset, a.Quota.Refills = wait, false
@@ -42,8 +43,8 @@ func (g *Gate) Answered(c *Call, a Answer) (news News) {
 		if a.Quota.Reset > 0 && !a.Quota.Refills {
 			a.Quota.Reset = min(a.Quota.Reset, orForever(g.limits.MaxPause))
 		}
-		if untilReset := g.ledger.note(now, a.Quota, c, g.attempts); wait <= 0 {
-			wait, news.ByQuota = untilReset, untilReset > 0
+		if untilReset := g.ledger.note(now, a.Quota, c, g.attempts); wait <= 0 && untilReset > 0 {
+			wait, news.Cause = untilReset, ByQuota
 		}
 	} else if a.Accepted && g.ledger.heard.IsZero() {
 		g.ledger = ledger{} // the new window's first answer names no quota
@@ -58,11 +59,11 @@ func (g *Gate) Answered(c *Call, a Answer) (news News) {
 		g.pause.throttles++
 		c.refusedAt, g.pause.refusedAt = g.pause.tally, g.pause.tally
 	}
-	news.Pause = g.pauseLocked(now, wait, g.limits.MaxPause)
+	news.Pause = g.pauseLocked(now, wait, g.limits.MaxPause, news.Cause)
 
 	switch {
 	case !g.limits.Adaptive:
-	case a.Throttled && !own && !news.ByQuota:
+	case a.Throttled && !own && news.Cause != ByQuota:
 		if g.learner == nil {
 			g.learner = newLearner(now)
 		}

@@ -40,7 +40,7 @@ func (g *Gate) Ended(turnedAway bool) time.Duration {
 	if b.streak++; b.streak < g.limits.BanAfter {
 		return 0
 	}
-	rate := lower(g.steadyRateLocked(), limitOrZero(1/g.bucket.spacing.Seconds())) / 2
+	rate := g.ceilingLocked() / 2
 	if rate == 0 {
 		rate = 1
 	}
@@ -48,7 +48,7 @@ func (g *Gate) Ended(turnedAway bool) time.Duration {
 	*b = ban{length: length, end: now.Add(length), rate: rate}
 	g.learner = nil // what was measured as the ban began says nothing of the limit
 	g.retuneLocked(now)
-	g.pauseLocked(now, length, length)
+	g.pauseLocked(now, length, length, ByBan)
 	g.sweepLocked(now) // the cause is new even if the pause is no longer
 	return length
 }

@@ -185,7 +185,7 @@ func (g *Gate) pauseCauseLocked(now time.Time) Cause {
 	if now.Before(g.ban.end) {
 		return ByBan
 	}
-	return ByPause
+	return g.pause.cause
 }
 
 func (g *Gate) guardHold(now time.Time) (since, until time.Time, early bool) {
@@ -254,32 +254,4 @@ func (g *Gate) Recheck() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.sweepLocked(time.Now())
-}
-
-// Status is a Gate's state at one moment.
-type Status struct {
-	InFlight, Queued int
-	PausedUntil      time.Time     // zero if it is not paused
-	Banned           bool          // that pause is for a ban
-	Rested           bool          // the bucket is as a new one would be
-	Spacing          time.Duration // see [Gate.Space]
-	Learned          bool          // it holds a learned rate, a quota or a ban
-
-	// For [Gate.Inherit].
-	last, gapEnd time.Time
-}
-
-// Status returns the gate's present state.
-func (g *Gate) Status() Status {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	now := time.Now()
-	g.forgetLocked(now)
-	s := Status{InFlight: g.inFlight, Queued: g.queue.len, Rested: g.bucket.rested(now)}
-	s.last, s.gapEnd, s.Spacing = g.bucket.last, g.bucket.gapEnd, g.bucket.spacing
-	s.Learned = g.learner != nil || g.ban.rate > 0 || now.Before(g.ledger.resetAt)
-	if g.pause.holds(now) {
-		s.PausedUntil, s.Banned = g.pause.until(), now.Before(g.ban.end)
-	}
-	return s
 }

@@ -30,11 +30,11 @@ func (g *Gate) Inherit(from Status) {
 		g.bucket.drain(now)
 		g.bucket.gapEnd = later(g.bucket.gapEnd, from.gapEnd)
 	}
-	if from.Banned {
+	if from.PauseCause == ByBan {
 		g.ban.end = later(g.ban.end, from.PausedUntil)
 	}
 	if d := from.PausedUntil.Sub(now); from.PausedUntil.After(g.pause.until()) {
-		g.pauseLocked(now, d, d)
+		g.pauseLocked(now, d, d, from.PauseCause)
 	}
 }
 

@@ -20,6 +20,7 @@ const (
 type pause struct {
 	end    time.Time     // as asked for
 	jitter time.Duration // added to end
+	cause  Cause         // of its end
 	waves  uint64        // pauses begun so far
 
 	// total is a clock that runs during pauses only, jitter aside, read as of
@@ -116,7 +117,7 @@ func (p *pause) exceeds(c *Call) bool {
 }
 
 // pauseLocked extends the pause, and returns its length if that is news.
-func (g *Gate) pauseLocked(now time.Time, d, limit time.Duration) (news time.Duration) {
+func (g *Gate) pauseLocked(now time.Time, d, limit time.Duration, cause Cause) (news time.Duration) {
 	if d <= 0 {
 		return 0
 	}
@@ -126,6 +127,7 @@ func (g *Gate) pauseLocked(now time.Time, d, limit time.Duration) (news time.Dur
 	if !grew {
 		return 0
 	}
+	g.pause.cause = cause
 	g.bucket.resumeAt(g.pause.until())
 	g.sweepLocked(now)
 	if began || g.pause.end.Sub(before) > time.Second {

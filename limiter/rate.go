@@ -33,6 +33,11 @@ func (g *Gate) steadyRateLocked() float64 {
 	return lower(lower(g.limits.Rate, g.ban.rate), g.learnedLocked())
 }
 
+// ceilingLocked is steadyRateLocked with the spacing taken into account.
+func (g *Gate) ceilingLocked() float64 {
+	return lower(g.steadyRateLocked(), limitOrZero(1/g.bucket.spacing.Seconds()))
+}
+
 // learnedLocked returns the learned rate, or zero if there is none below the set one.
 func (g *Gate) learnedLocked() float64 {
 	if g.learner == nil || g.learner.estimate == 0 {

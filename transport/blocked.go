@@ -48,7 +48,7 @@ func (b *banWatcher) roundTrip(ctx context.Context, c *call) (*http.Response, er
 	}
 	away := turnedAway(resp)
 	if away && c.outcome.verdict == answered {
-		c.outcome.verdict = unwanted
+		c.revise(unwanted)
 	}
 	if away || c.outcome.verdict == answered {
 		if pause := c.lanes[b.queue.index].gate.Ended(away); pause > 0 {

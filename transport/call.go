@@ -28,9 +28,10 @@ type call struct {
 	body    io.ReadCloser
 	getBody func() (io.ReadCloser, error)
 
-	attempts int
-	outcome  outcome        // of the latest attempt, or of what prevented it
-	resp     *http.Response // the latest, to be closed if a hook panics
+	attempts  int
+	outcome   outcome        // of the latest attempt, or of what prevented it
+	uncounted verdict        // of an attempt that the meter has not heard of; otherwise refused
+	resp      *http.Response // the latest, to be closed if a hook panics
 
 	firstSeat seat
 	moreSeats []seat
@@ -58,7 +59,14 @@ func closeBody(body io.ReadCloser) {
 // run sends the call down its route.
 func (c *call) run() (*http.Response, error) {
 	c.body, c.getBody = c.req.Body, c.req.GetBody
+	c.state.meter.calls.Add(1)
+	c.uncounted = refused
+	counted := false
 	defer func() {
+		if !counted { // a bad override, or a panic
+			c.outcome.verdict = hopeless
+			c.count(true)
+		}
 		c.freeSlots(c.route.queues)
 		closeBody(c.body)
 		if c.resp != nil {
@@ -81,6 +89,8 @@ func (c *call) run() (*http.Response, error) {
 	resp, err := c.route.top.roundTrip(ctx, c)
 
 	c.freeSlots(c.route.queues)
+	c.count(true)
+	counted = true
 	c.noteDone(resp, err)
 	c.flush()
 	c.resp = nil // now the caller's to close

@@ -84,7 +84,7 @@ var refusals = [...]struct {
 	limiter.ByConcurrency: {"concurrency", ErrQueueFull, "raise MaxQueue, or make fewer calls at once"},
 	limiter.ByPause:       {"pause", ErrPaused, "come back at RetryAt, or raise MaxWait"},
 	limiter.ByBan:         {"blocked", ErrBlocked, "check the User-Agent and the rate, and come back at RetryAt"},
-	limiter.ByQuota:       {name: "quota"},
+	limiter.ByQuota:       {"quota", ErrPaused, "its quota is spent: come back at RetryAt, or raise MaxWait"},
 	limiter.ByGuard:       {"breaker", ErrCircuitOpen, "come back at RetryAt, or raise Breaker.Wait"},
 }
 

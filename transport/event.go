@@ -58,8 +58,8 @@ type Event struct {
 	Status             int // of the response, or zero
 	Wait, Elapsed      time.Duration
 	Err                error
-	Cause              string  // a word that depends on Kind
-	Rate               float64 // attempts a second
+	Cause              string // a word that depends on Kind
+	Rate               Rate   // attempts a second
 }
 
 func (c *call) observed() bool {
@@ -93,7 +93,7 @@ func (c *call) noteAttempt(began time.Time, resp *http.Response, err error) {
 
 // revise changes the verdict on the latest attempt.
 func (c *call) revise(v verdict) {
-	c.outcome.verdict = v
+	c.outcome.verdict, c.uncounted = v, v
 	for i, e := range slices.Backward(c.events) {
 		if e.Kind == EventAttempt {
 			c.events[i].Cause = causes[v]

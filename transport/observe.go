@@ -61,7 +61,7 @@ func (l Observe) log(ctx context.Context, e Event) {
 		attrs = append(attrs, slog.Duration("elapsed", e.Elapsed))
 	}
 	if e.Rate > 0 {
-		attrs = append(attrs, slog.Float64("rate", e.Rate))
+		attrs = append(attrs, slog.Float64("rate", float64(e.Rate)))
 	}
 	if e.Cause != "" {
 		attrs = append(attrs, slog.String("cause", e.Cause))

@@ -55,14 +55,10 @@ func (p *pacer) tell(c *call, a limiter.Answer) {
 	news := c.lanes[p.queue.index].gate.Answered(&c.seat(p.queue).Call, a)
 	if news.Pause > 0 {
 		c.forwardPause()
-		cause := causes[throttled]
-		if news.ByQuota {
-			cause = refusals[limiter.ByQuota].name
-		}
-		c.note(Event{Kind: EventPause, Cause: cause, Status: statusOf(c.resp), Wait: news.Pause})
+		c.note(Event{Kind: EventPause, Cause: pauseName(news.Cause), Status: statusOf(c.resp), Wait: news.Pause})
 	}
 	if news.Rate > 0 {
-		c.note(Event{Kind: EventLearned, Status: statusOf(c.resp), Rate: news.Rate})
+		c.note(Event{Kind: EventLearned, Status: statusOf(c.resp), Rate: Rate(news.Rate)})
 	}
 }
 

@@ -68,8 +68,7 @@ func (q *queue) roundTrip(ctx context.Context, c *call) (*http.Response, error) 
 	err := gate.Enter(ctx, &seat.Call)
 	for cause, d := range seat.Waited {
 		if d > 0 {
-			c.waited += d
-			c.note(Event{Kind: EventWait, Cause: refusals[cause].name, Wait: d})
+			c.noteWait(refusals[cause].name, d)
 		}
 	}
 	if errors.Is(err, limiter.ErrRecalled) {

@@ -8,12 +8,15 @@ import (
 	"github.com/polite/polite/internal/setting"
 )
 
+// A Rate is a number of requests a second.
+type Rate float64
+
 // RateLimit is the layer that spaces attempts with a token bucket, and pauses
 // all of them when the host says to slow down: with a 429, or with a 403 or 503
 // that names a wait.
 type RateLimit struct {
 	// Rate is the ceiling on attempts a second. The default is Off.
-	Rate float64
+	Rate Rate
 	// Burst is such that in any span T at most Burst + Rate*T attempts start. The default is 1.
 	Burst int `off:"no"`
 	// Jitter adds a random 0..Jitter to each gap. The default is Off.
@@ -37,7 +40,7 @@ func (l RateLimit) over(next step, r *Route) step {
 	r.maxWait = cmp.Or(l.MaxWait, setting.MaxWait)
 	r.maxPause = cmp.Or(l.MaxPause, setting.MaxPause)
 	q := r.queueOver(next, func(q *queue) *bool { return &q.hasRate })
-	q.limits.Rate, q.limits.Burst, q.limits.Jitter, q.limits.MaxPause = l.Rate, l.Burst, l.Jitter, r.maxPause
+	q.limits.Rate, q.limits.Burst, q.limits.Jitter, q.limits.MaxPause = float64(l.Rate), l.Burst, l.Jitter, r.maxPause
 	q.limits.Adaptive = l.Adaptive != Off
 	q.next = &pacer{l, q, q.next}
 	r.paced = q

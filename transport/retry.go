@@ -163,13 +163,14 @@ func (r *retrier) retry(ctx context.Context, c *call, last result, delay time.Du
 	if last.resp != nil {
 		setAside(last.resp)
 	}
+	c.count(false)
 	c.flush()
-	if err := c.sleep(ctx, delay-time.Since(began)); err != nil {
+	err := c.sleep(ctx, delay-time.Since(began))
+	c.noteWait(backoff, time.Since(began))
+	if err != nil {
 		return nil, err
 	}
-	c.waited += time.Since(began)
 	if c.body = c.req.Body; hasBody(c.req) {
-		var err error
 		if c.body, err = c.getBody(); err != nil {
 			c.body = nil
 			return nil, errNoRetry
@@ -191,9 +192,10 @@ func (c *call) awaitRedirect(ctx context.Context) error {
 	if late := c.misses(wait); late || c.tooLong(wait) {
 		return c.refuse(&limiter.Refusal{Cause: limiter.ByPause, RetryAt: time.Now().Add(wait), Deadline: late})
 	}
-	c.waited = wait
-	c.note(Event{Kind: EventWait, Cause: refusals[limiter.ByPause].name, Wait: wait})
-	return c.sleep(ctx, wait)
+	began := time.Now()
+	err := c.sleep(ctx, wait)
+	c.noteWait(refusals[limiter.ByPause].name, time.Since(began))
+	return err
 }
 
 // capped limits a server's wait to MaxPause.

@@ -90,8 +90,7 @@ func (g *robotsGuard) file(ctx context.Context, c *call, cache *robotsCache, fro
 		return nil, c.abandon(ctx)
 	}
 	if waited := time.Since(began); waited > 0 {
-		c.waited += waited
-		c.note(Event{Kind: EventWait, Cause: "robots", Wait: waited})
+		c.noteWait(byRobots, waited)
 	}
 	switch {
 	case fetch.panicked != nil:
@@ -106,6 +105,6 @@ func (g *robotsGuard) file(ctx context.Context, c *call, cache *robotsCache, fro
 func (c *call) disallow(why error, retryAt time.Time) error {
 	err := c.fail(why, retryAt)
 	c.outcome.verdict = refused
-	c.note(Event{Kind: EventRefused, Cause: "robots", Wait: max(time.Until(retryAt), 0), Err: err})
+	c.note(Event{Kind: EventRefused, Cause: byRobots, Wait: max(time.Until(retryAt), 0), Err: err})
 	return err
 }

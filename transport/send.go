@@ -21,7 +21,10 @@ type sender struct{}
 
 func (sender) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
 	out := c.outgoing(ctx)
-	c.attempts++
+	c.state.meter.attempts.Add(1)
+	if c.attempts++; c.attempts > 1 {
+		c.state.meter.retries.Add(1)
+	}
 	var began time.Time
 	if c.observed() {
 		began = time.Now()
@@ -49,6 +52,7 @@ func (sender) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
 	} else {
 		c.outcome = judgeResponse(resp)
 	}
+	c.uncounted = c.outcome.verdict
 	c.noteAttempt(began, resp, err)
 	return resp, err
 }

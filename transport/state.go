@@ -12,6 +12,7 @@ type state struct {
 	key    string
 	budget budget
 	robots robotsCache
+	meter  meter
 	calls  atomic.Int32 // in progress
 
 	mu       sync.Mutex

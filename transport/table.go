@@ -26,6 +26,7 @@ type table struct {
 	tidying  sync.Mutex
 	victims  []victim // the next to go is last
 	rankedAt int64    // added, when victims was made
+	retired  meter    // the sum of the evicted states
 }
 
 // A victim is a state that may go when room is needed, as it was when it was chosen.
@@ -68,6 +69,15 @@ func (t *table) all() iter.Seq[*state] {
 			return yield(s)
 		})
 	}
+}
+
+// census returns the states and the counts of all earlier ones, with none in both or neither.
+func (t *table) census(now time.Time) ([]*state, HostStats) {
+	t.tidying.Lock()
+	defer t.tidying.Unlock()
+	retired := blankStats()
+	t.retired.read(&retired, now)
+	return slices.AppendSeq(make([]*state, 0, t.len.Load()), t.all()), retired
 }
 
 // tidy makes room, after dropping the stale states if sweep is set.
@@ -129,5 +139,6 @@ func (t *table) evictIf(v victim, now time.Time) {
 		s.evicted = true
 		t.states.Delete(s.key)
 		t.len.Add(-1)
+		t.retired.absorb(&s.meter)
 	}
 }

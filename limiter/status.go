@@ -1,0 +1,44 @@
+package limiter
+
+import "time"
+
+// Status is a Gate's state at one moment. A rate of zero is none.
+type Status struct {
+	InFlight, Queued int
+	PausedUntil      time.Time // zero if it is not paused
+	PauseCause       Cause     // ByPause, ByQuota or ByBan
+
+	Rate, SetRate, LearnedRate float64 // the first is the one in force
+	QuotaLeft                  int64   // -1 if unknown
+	QuotaReset                 time.Time
+
+	Rested  bool          // the bucket is as a new one would be
+	Learned bool          // it holds a learned rate, a quota or a ban
+	Spacing time.Duration // see [Gate.Space]
+
+	last, gapEnd time.Time // for [Gate.Inherit]
+}
+
+// Status returns the gate's present state.
+func (g *Gate) Status() Status {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now := time.Now()
+	g.forgetLocked(now)
+	s := Status{
+		InFlight: g.inFlight, Queued: g.queue.len, QuotaLeft: -1,
+		Rate: g.ceilingLocked(), SetRate: g.limits.Rate, LearnedRate: g.learnedLocked(),
+		Rested: g.bucket.rested(now), Learned: g.learner != nil || g.ban.rate > 0,
+		Spacing: g.bucket.spacing, last: g.bucket.last, gapEnd: g.bucket.gapEnd,
+	}
+	if g.pause.holds(now) {
+		s.PausedUntil, s.PauseCause = g.pause.until(), g.pauseCauseLocked(now)
+	}
+	if l := &g.ledger; now.Before(l.resetAt) && !l.heard.IsZero() {
+		s.Learned, s.QuotaLeft = true, l.left(now)
+		if l.windowed {
+			s.QuotaReset = l.resetAt
+		}
+	}
+	return s
+}
