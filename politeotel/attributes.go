@@ -1,0 +1,70 @@
+package politeotel
+
+import (
+	"cmp"
+	"net/http"
+	"strconv"
+
+	"go.opentelemetry.io/otel/attribute"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+
+	"github.com/polite/polite"
+)
+
+const (
+	causeKey   = attribute.Key("polite.cause")
+	eventKey   = attribute.Key("polite.event")
+	waitKey    = attribute.Key("polite.wait")
+	elapsedKey = attribute.Key("polite.elapsed")
+	rateKey    = attribute.Key("polite.rate")
+)
+
+// attributes returns what metrics and span events both say of e. Causes are a
+// few words of polite's own, so new ones pass; what callers and servers choose is bounded here.
+func attributes(server []attribute.KeyValue, e polite.Event) []attribute.KeyValue {
+	attrs := append(make([]attribute.KeyValue, 0, 6), server...)
+	if e.Cause != "" {
+		attrs = append(attrs, causeKey.String(e.Cause))
+	}
+	if !hasOutcome(e) {
+		return attrs
+	}
+	attrs = append(attrs, method(e.Method))
+	if isStatus(e.Status) {
+		attrs = append(attrs, semconv.HTTPResponseStatusCode(e.Status))
+	}
+	if kind := errorType(e); kind != "" {
+		attrs = append(attrs, semconv.ErrorTypeKey.String(kind))
+	}
+	return attrs
+}
+
+// hasOutcome reports whether e tells how a request went, rather than how its host is doing.
+func hasOutcome(e polite.Event) bool {
+	return e.Kind == polite.EventAttempt || e.Kind == polite.EventRetry || e.Kind == polite.EventDone
+}
+
+func isStatus(code int) bool { return 100 <= code && code <= 599 }
+
+func method(name string) attribute.KeyValue {
+	switch name {
+	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch,
+		http.MethodDelete, http.MethodConnect, http.MethodOptions, http.MethodTrace, "QUERY":
+		return semconv.HTTPRequestMethodKey.String(name)
+	}
+	return semconv.HTTPRequestMethodOther
+}
+
+// errorType follows the HTTP conventions, to which a 404 is an error though polite has no cause to retry it.
+func errorType(e polite.Event) string {
+	other := semconv.ErrorTypeOther.Value.AsString()
+	switch {
+	case e.Err != nil:
+		return cmp.Or(e.Cause, other)
+	case e.Status < http.StatusBadRequest:
+		return ""
+	case isStatus(e.Status):
+		return strconv.Itoa(e.Status)
+	}
+	return other
+}

@@ -1,0 +1,62 @@
+// Package politeotel reports what a polite client does as OpenTelemetry metrics
+// and span events. It uses only the API: the program chooses the SDK and exporters.
+//
+// It starts no spans, and all its names begin with "polite.", so otelhttp can
+// stand above the client, beneath it or both. No path, query, userinfo, header
+// or error text is recorded. docs/observing.md lists the names.
+package politeotel
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/metric"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+
+	"github.com/polite/polite"
+)
+
+const (
+	scope           = "github.com/polite/polite/politeotel"
+	defaultMaxHosts = 100
+)
+
+// Options are the settings of [Instrument]. The zero value is ready to use.
+type Options struct {
+	// MeterProvider gets the metrics. The default is the global one.
+	MeterProvider metric.MeterProvider
+	// MaxHosts is how many hosts are named, each port counting as one. The first
+	// seen keep their names for good, and all later ones share the server.address
+	// "_OTHER". The default is 100. It cannot be Off.
+	MaxHosts int
+}
+
+// Instrument returns cfg with an OnEvent that calls cfg's own, if it has one,
+// and then records the event in metrics and on the span of the request's
+// context. Clients made from the result share one allowance of MaxHosts.
+func Instrument(cfg polite.Config, opts Options) (polite.Config, error) {
+	if opts.MaxHosts < 0 {
+		return cfg, fmt.Errorf("politeotel: MaxHosts is %d, but cannot be Off or negative: give a number of hosts, or 0 for %d", opts.MaxHosts, defaultMaxHosts)
+	}
+	if opts.MeterProvider == nil {
+		opts.MeterProvider = otel.GetMeterProvider()
+	}
+	m, err := newMetrics(opts.MeterProvider.Meter(scope, metric.WithSchemaURL(semconv.SchemaURL)))
+	if err != nil {
+		return cfg, fmt.Errorf("politeotel: the MeterProvider refuses an instrument: %w", err)
+	}
+	hosts := newHosts(cmp.Or(opts.MaxHosts, defaultMaxHosts))
+	own := cfg.OnEvent
+	cfg.OnEvent = func(ctx context.Context, e polite.Event) {
+		if own != nil {
+			own(ctx, e)
+		}
+		server, named := hosts.attributes(e.Host)
+		attrs := attributes(server, e)
+		addSpanEvent(ctx, e, attrs)
+		m.record(ctx, e, attrs, named)
+	}
+	return cfg, nil
+}
