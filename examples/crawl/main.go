@@ -26,6 +26,7 @@ const usage = `Usage:
   crawl [flags] FILE   fetch the URLs in FILE, one a line (- is standard input)
 
 Each URL gets one JSON line on standard output, also after Ctrl-C.
+A summary by host follows on standard error.
 Exit status: 0 all fetched or disallowed by robots.txt; 1 a URL failed or a line
 was bad; 2 unusable flags, input or output; 130 interrupted.
 
@@ -82,6 +83,12 @@ func runList(ctx context.Context, opts options, stdin io.Reader, stdout io.Write
 		return exitUnusable
 	}
 	defer transport.CloseIdleConnections()
+	stopDebug, err := serveDebug(opts.debug, transport, logger)
+	if err != nil {
+		logger.Print(err)
+		return exitUnusable
+	}
+	defer stopDebug()
 
 	targets, bad, err := readList(opts.file, stdin)
 	for _, err := range bad {
@@ -101,6 +108,7 @@ func runList(ctx context.Context, opts options, stdin io.Reader, stdout io.Write
 		return exitUnusable
 	}
 	count.bad = len(bad)
+	_, _ = io.WriteString(logger.Writer(), summary(transport.Stats()))
 	logger.Print(count)
 	switch {
 	case count.interrupted > 0:
@@ -122,6 +130,7 @@ func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
 type options struct {
 	file        string
 	policy      string
+	debug       string
 	rate        float64
 	concurrency int
 	userAgent   string
@@ -138,6 +147,7 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 	flags.IntVar(&o.workers, "workers", 100, "most requests in flight to all hosts together")
 	flags.DurationVar(&o.patience, "patience", 2*time.Minute, "how long to wait for a host that is paused or down")
 	flags.StringVar(&o.policy, "policy", "", "policy `FILE`, in YAML or JSON, that applies over the flags")
+	flags.StringVar(&o.debug, "debug", "", "serve a live status page at `ADDR`, on loopback unless it names a host")
 
 	flags.SetOutput(io.Discard) // the caller reports errors
 	err := flags.Parse(args)

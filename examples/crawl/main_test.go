@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -14,6 +15,8 @@ func command(ctx context.Context, stdin string, args ...string) (code int, stdou
 	code = run(ctx, args, strings.NewReader(stdin), &out, &errs)
 	return code, out.String(), errs.String()
 }
+
+var summaryTable = regexp.MustCompile(`(?m)^host +requests.*\n.*\n`)
 
 func TestCommandPrintsResultsAndExitStatus(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -71,6 +74,11 @@ func TestCommandPrintsResultsAndExitStatus(t *testing.T) {
 		},
 	} {
 		code, stdout, stderr := command(c.ctx, strings.ReplaceAll(c.list, "HOST", host), "-rate", "1000", "-user-agent", "bot/1", "-")
+		table := summaryTable.FindString(stderr)
+		if c.ctx != stopped && !strings.Contains(table, host) {
+			t.Errorf("%q: no summary of the host in\n%s", c.list, stderr)
+		}
+		stderr = strings.Replace(stderr, table, "", 1)
 		if stdout = strings.ReplaceAll(stdout, host, "HOST"); code != c.code || stdout != c.stdout+"\n" || stderr != c.stderr+"\n" {
 			t.Errorf("%q: got status %d and\n%s%swant status %d and\n%s\n%s", c.list, code, stdout, stderr, c.code, c.stdout, c.stderr)
 		}
@@ -85,6 +93,7 @@ func TestUnusableArgumentsNameTheCause(t *testing.T) {
 		"-workers 3 -":            "-workers must be above -concurrency",
 		"-patience -1s -":         "-patience must not be negative",
 		"-user-agent= -":          "-user-agent must not be empty",
+		"-debug 99999 -":          "-debug needs a free port",
 		"-speed 2 -":              "-speed",
 		"-rate 2":                 "give one file",
 		"urls.txt -rate 2":        "after the flags",
