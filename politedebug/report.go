@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/polite/polite"
+	"github.com/polite/polite/internal/hostname"
 )
 
 // A report is what both the page and the JSON are made from.
@@ -78,6 +79,7 @@ func (a rank) compare(b rank) int {
 func newReport(stats polite.Stats, q query, now time.Time) report {
 	r := report{Time: now.UTC(), Filter: q.filter, Limit: q.limit, Known: len(stats.Hosts), Total: newCounts(&stats.Total), Hosts: []row{}}
 	filter := strings.ToLower(q.filter)
+	asHost := cmp.Or(hostname.Canonical(filter), filter) // bücher is listed as xn--bcher-kva
 	ranks := make([]rank, 0, len(stats.Hosts))
 	for i := range stats.Hosts {
 		h := &stats.Hosts[i]
@@ -85,7 +87,7 @@ func newReport(stats polite.Stats, q query, now time.Time) report {
 		if c != healthy {
 			r.Troubled++
 		}
-		if strings.Contains(strings.ToLower(h.Host), filter) {
+		if strings.Contains(strings.ToLower(h.Host), filter) || strings.Contains(h.Host, asHost) {
 			ranks = append(ranks, rank{c, h.InFlight + h.Queued, h.Calls, i})
 		}
 	}

@@ -87,6 +87,7 @@ func (g *robotsGuard) file(ctx context.Context, c *call, cache *robotsCache, fro
 	select {
 	case <-fetch.done:
 	case <-ctx.Done():
+		c.noteWait(byRobots, time.Since(began))
 		return nil, c.abandon(ctx)
 	}
 	if waited := time.Since(began); waited > 0 {

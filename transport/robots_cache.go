@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -27,6 +27,7 @@ type origin struct{ scheme, host, agent string }
 
 // A robotsFile is the result of a fetch. It is not changed once made.
 type robotsFile struct {
+	from    origin
 	rules   *robots.Rules // nil allows all
 	problem error         // why there are no rules, and nothing is allowed
 	expires time.Time
@@ -48,15 +49,30 @@ type robotsFetch struct {
 // A robotsCache holds the robots.txt files of one state.
 type robotsCache struct {
 	mu      sync.Mutex
-	files   map[origin]*robotsFile
-	fetches map[origin]*robotsFetch
+	files   []*robotsFile           // few, and a map would take 500 bytes a host
+	fetches map[origin]*robotsFetch // nil between fetches, for the same reason
+}
+
+func (rc *robotsCache) fileLocked(from origin) *robotsFile {
+	for _, f := range rc.files {
+		if f.from == from {
+			return f
+		}
+	}
+	return nil
+}
+
+func (rc *robotsCache) endFetchLocked(from origin) {
+	if delete(rc.fetches, from); len(rc.fetches) == 0 {
+		rc.fetches = nil
+	}
 }
 
 // lookUp returns the origin's file if it is fresh.
 func (rc *robotsCache) lookUp(from origin, now time.Time) *robotsFile {
 	rc.mu.Lock()
 	defer rc.mu.Unlock()
-	if f := rc.files[from]; f != nil && now.Before(f.expires) {
+	if f := rc.fileLocked(from); f != nil && now.Before(f.expires) {
 		return f
 	}
 	return nil
@@ -78,7 +94,7 @@ func (rc *robotsCache) delay(now time.Time) (d time.Duration) {
 func (rc *robotsCache) holds(now time.Time) bool {
 	rc.mu.Lock()
 	defer rc.mu.Unlock()
-	maps.DeleteFunc(rc.files, func(_ origin, f *robotsFile) bool {
+	rc.files = slices.DeleteFunc(rc.files, func(f *robotsFile) bool {
 		return now.After(f.expires) && (f.problem != nil || now.Sub(f.expires) > robotsLife)
 	})
 	return len(rc.files) > 0
@@ -90,16 +106,16 @@ func (rc *robotsCache) join(from origin, via http.RoundTripper) *robotsFetch {
 	defer rc.mu.Unlock()
 	f := rc.fetches[from]
 	if f == nil {
-		if rc.fetches == nil {
-			rc.files, rc.fetches = map[origin]*robotsFile{}, map[origin]*robotsFetch{}
-		}
 		ctx, cancel := context.WithCancel(context.WithValue(context.Background(), robotsFetchKey{}, true))
 		f = &robotsFetch{cancel: cancel, done: make(chan struct{})}
-		if file := rc.files[from]; file != nil && time.Now().Before(file.expires) { // it came since lookUp
+		if file := rc.fileLocked(from); file != nil && time.Now().Before(file.expires) { // it came since lookUp
 			f.file = file
 			close(f.done)
 		} else {
 			from.scheme, from.host = strings.Clone(from.scheme), strings.Clone(from.host) // parts of the caller's URL
+			if rc.fetches == nil {
+				rc.fetches = map[origin]*robotsFetch{}
+			}
 			rc.fetches[from] = f
 			go rc.run(ctx, f, from, via)
 		}
@@ -114,7 +130,7 @@ func (rc *robotsCache) leave(from origin, f *robotsFetch) {
 	if f.waiters--; f.waiters == 0 {
 		f.cancel()
 		if rc.fetches[from] == f {
-			delete(rc.fetches, from)
+			rc.endFetchLocked(from)
 		}
 	}
 }
@@ -129,8 +145,8 @@ func (rc *robotsCache) run(ctx context.Context, f *robotsFetch, from origin, via
 	if ctx.Err() != nil {
 		return // nobody waits
 	}
-	delete(rc.fetches, from)
-	now, old := time.Now(), rc.files[from]
+	rc.endFetchLocked(from)
+	now, old := time.Now(), rc.fileLocked(from)
 	switch ours, _ := errors.AsType[*Error](err); {
 	case err == nil:
 		f.file = &robotsFile{rules: rules, expires: now.Add(robotsLife)}
@@ -142,7 +158,8 @@ func (rc *robotsCache) run(ctx context.Context, f *robotsFetch, from origin, via
 	default:
 		f.file = &robotsFile{problem: err, expires: now.Add(robotsRetry)}
 	}
-	rc.files[from] = f.file
+	f.file.from = from
+	rc.files = append(slices.DeleteFunc(rc.files, func(f *robotsFile) bool { return f == old }), f.file)
 }
 
 // fetchRobots gets and reads the origin's robots.txt. A missing file gives nil rules and no error.

@@ -113,7 +113,7 @@ func (r *Router) Stats() Stats {
 	slices.SortFunc(states, func(a, b *state) int { return strings.Compare(a.key, b.key) })
 	stats := Stats{Total: total, Hosts: make([]HostStats, 0, len(states))}
 	for _, s := range states {
-		if h := s.stats(now); h.Calls+h.Attempts > 0 || !h.PausedUntil.IsZero() { // it may only hold a robots.txt
+		if h := s.stats(now); h.Breaker != "" || h.Calls > 0 { // otherwise it only holds a robots.txt
 			stats.Hosts = append(stats.Hosts, h)
 			stats.Total.add(&h)
 		}
