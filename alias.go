@@ -24,6 +24,8 @@ type (
 	Event = transport.Event
 	// EventKind says what an Event is about. See [transport.EventKind].
 	EventKind = transport.EventKind
+	// Store shares limits between processes. It is sealed: package redisstore has the only one.
+	Store = transport.Store
 	// Stats is a snapshot of a Transport. See [transport.Stats].
 	Stats = transport.Stats
 	// HostStats describes one host, group or tenant. See [transport.HostStats].
@@ -42,6 +44,8 @@ const (
 	EventDone         = transport.EventDone
 	EventBlocked      = transport.EventBlocked
 	EventLearned      = transport.EventLearned
+	EventStoreDown    = transport.EventStoreDown
+	EventStoreUp      = transport.EventStoreUp
 )
 
 // The reasons for an [Error]. Test for them with [errors.Is].
@@ -52,6 +56,7 @@ var (
 	ErrDisallowed  = transport.ErrDisallowed  // robots.txt forbids the URL, or cannot be had
 	ErrRateLimited = transport.ErrRateLimited // the call's turn would come after its deadline
 	ErrQueueFull   = transport.ErrQueueFull   // MaxQueue calls are waiting already
+	ErrStore       = transport.ErrStore       // the Store is down, and set to fail closed
 	ErrTimeout     = transport.ErrTimeout     // one of the Timeouts ran out
 )
 

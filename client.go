@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -36,6 +37,9 @@ type Config struct {
 	// call back into the transport. The call's response may still hold its slot,
 	// so make further requests to the same host from another goroutine.
 	OnEvent func(context.Context, Event)
+	// Store shares each state's rate, concurrency, pause, ban and learned rate
+	// with other processes; see package redisstore. Nil keeps them to this transport.
+	Store Store
 }
 
 // NewClient returns a polite client over a tuned clone of [http.DefaultTransport].
@@ -87,6 +91,9 @@ func NewTransport(base http.RoundTripper, cfg Config) (*Transport, error) {
 		base = defaultBase(rules.policies())
 	}
 	t := &Transport{router: transport.NewRouter(base, cfg.MaxHosts, rules.route)}
+	if cfg.Store != nil {
+		t.router.Share(cfg.Store)
+	}
 	t.rules.Store(rules)
 	return t, nil
 }
@@ -146,7 +153,7 @@ func (t *Transport) Update(def Policy, hosts map[string]Policy) error {
 // tenants and the groups that it is in. It also takes the name of a group.
 func (t *Transport) Resume(host string) {
 	canonical := hostname.Canonical(host)
-	t.router.Resume(append(t.rules.Load().groupsOf(canonical), canonical, host)...)
+	t.router.Resume(slices.Compact(append(t.rules.Load().groupsOf(canonical), canonical, host))...)
 }
 
 // Stats returns the counts and the present state of every host. It stalls no traffic.

@@ -71,11 +71,14 @@ func (g *Gate) Answered(c *Call, a Answer) (news News) {
 		g.retuneLocked(now)
 	case a.Accepted && g.learner != nil:
 		before := g.learner.estimate
-		g.learner.accepted(now, fresh, g.queue.len > 0)
+		if g.learner.accepted(now, fresh, g.queue.len > 0) {
+			g.noteLessonLocked()
+		}
 		g.retuneLocked(now)
 		if g.learner.estimate != before {
 			news.Rate = g.learnedLocked()
 		}
 	}
+	g.publishLocked(now)
 	return news
 }

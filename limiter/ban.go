@@ -34,6 +34,7 @@ func (g *Gate) Ended(turnedAway bool) time.Duration {
 		if b.successes++; b.rate > 0 && b.successes >= amnestySuccesses && now.Sub(b.end) >= amnestyTime {
 			*b = ban{}
 			g.retuneLocked(now)
+			g.noteBanLocked()
 		}
 		return 0
 	}
@@ -50,6 +51,8 @@ func (g *Gate) Ended(turnedAway bool) time.Duration {
 	g.retuneLocked(now)
 	g.pauseLocked(now, length, length, ByBan)
 	g.sweepLocked(now) // the cause is new even if the pause is no longer
+	g.noteBanLocked()
+	g.publishLocked(now)
 	return length
 }
 

@@ -16,6 +16,7 @@ const (
 	ByGuard
 	ByBan
 	ByQuota
+	ByStore
 	numCauses
 )
 

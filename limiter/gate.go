@@ -34,6 +34,7 @@ type Guard interface {
 // for concurrent use.
 type Gate struct {
 	Guard Guard // optional; set it before use
+	link  *link // nil unless it is shared
 
 	mu        sync.Mutex
 	limits    Limits
@@ -86,6 +87,7 @@ func (g *Gate) Enter(ctx context.Context, c *Call) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := time.Now() // read under the lock, so that the bucket never sees time go back
+	now = g.peekLocked(now)
 	isNew := !c.entered
 	if isNew {
 		g.forgetLocked(now)
@@ -96,7 +98,7 @@ func (g *Gate) Enter(ctx context.Context, c *Call) error {
 		g.youngest = max(g.youngest, c.age)
 	}
 	before, ahead := g.queue.place(c)
-	if ahead == 0 && g.admitLocked(c, now) {
+	if ahead == 0 && g.link == nil && g.admitLocked(c, now) {
 		if c.admitted {
 			return nil
 		}
@@ -133,16 +135,22 @@ func (g *Gate) waitLocked(ctx context.Context, c *Call, now time.Time) error {
 			return err
 		}
 		if c == g.queue.head {
-			if g.admitLocked(c, now) {
+			if g.link == nil && g.admitLocked(c, now) {
 				continue
 			}
-			sleep = g.planLocked(now)
+			var ready bool
+			if sleep, ready = g.planLocked(now); ready && g.link != nil {
+				now = g.askLocked(c, now)
+				continue
+			}
 		}
 		g.mu.Unlock()
 		c.sleep(ctx, sleep)
 		g.mu.Lock()
 		now = time.Now()
-		g.waitsLocked(now)
+		if g.waitsLocked(now); c == g.queue.head {
+			now = g.peekLocked(now)
+		}
 		if !g.sweepAt.IsZero() && !now.Before(g.sweepAt) {
 			g.sweepLocked(now)
 		}
@@ -151,20 +159,20 @@ func (g *Gate) waitLocked(ctx context.Context, c *Call, now time.Time) error {
 }
 
 // planLocked notes what holds the head, and returns how long it should sleep
-// at most, or zero if only someone else can end the wait.
-func (g *Gate) planLocked(now time.Time) time.Duration {
+// at most, or zero if only someone else can end the wait. ready means that nothing does.
+func (g *Gate) planLocked(now time.Time) (sleep time.Duration, ready bool) {
 	at, cause := g.holdLocked(now)
-	g.cause = cause
-	if cause == ByConcurrency {
-		at = time.Time{}
+	if g.link != nil && g.pause.holds(now) {
+		at = earlier(at, later(g.link.peekAt, now.Add(peekEvery)))
 	}
+	g.cause, ready = cause, !at.IsZero() && !at.After(now)
 	if at = earlier(at, g.sweepAt); at.IsZero() {
-		return 0
+		return 0, false
 	}
-	return max(at.Sub(now), 1)
+	return max(at.Sub(now), 1), ready
 }
 
-// holdLocked returns what keeps the next attempt back first, and until when.
+// holdLocked returns what keeps the next attempt back first, and until when if that is known.
 func (g *Gate) holdLocked(now time.Time) (time.Time, Cause) {
 	if until := g.pause.until(); now.Before(until) {
 		return until, g.pauseCauseLocked(now)
@@ -173,12 +181,20 @@ func (g *Gate) holdLocked(now time.Time) (time.Time, Cause) {
 		return until, ByGuard
 	}
 	if g.fullLocked() {
-		return now, ByConcurrency
+		return time.Time{}, ByConcurrency
 	}
 	if until := g.ledger.hold(now, g.unanswered); !until.IsZero() {
 		return until, ByQuota
 	}
-	return g.bucket.due(now, 0), ByRate
+	due := g.bucket.due(now, 0)
+	switch l := g.link; {
+	case l == nil:
+	case l.asking:
+		return time.Time{}, ByStore
+	case l.retryAt.After(due):
+		return l.retryAt, l.cause
+	}
+	return due, ByRate
 }
 
 func (g *Gate) pauseCauseLocked(now time.Time) Cause {
@@ -196,7 +212,15 @@ func (g *Gate) guardHold(now time.Time) (since, until time.Time, early bool) {
 }
 
 func (g *Gate) fullLocked() bool {
-	return g.limits.Concurrency > 0 && g.inFlight >= g.limits.Concurrency
+	return g.limits.Concurrency > 0 && g.inFlight >= max(g.limits.Concurrency/g.splitLocked(), 1)
+}
+
+// splitLocked returns the number by which the limits are divided.
+func (g *Gate) splitLocked() int {
+	if g.link == nil {
+		return 1
+	}
+	return max(g.link.share, 1)
 }
 
 // admitLocked lets a call through, and out of the queue, if nothing holds it.
@@ -246,7 +270,9 @@ func (g *Gate) Leave() {
 	if g.fullLocked() {
 		g.queue.wakeHead()
 	}
-	g.inFlight--
+	if g.inFlight--; g.link != nil {
+		g.releaseLocked(g.inFlight, time.Time{})
+	}
 }
 
 // Recheck tells the gate that its guard has changed its mind.

@@ -25,7 +25,10 @@ func (c *Call) Move() { *c = Call{age: c.age} }
 func (g *Gate) Inherit(from Status) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	now := time.Now()
+	g.inheritLocked(from, time.Now())
+}
+
+func (g *Gate) inheritLocked(from Status, now time.Time) {
 	if !from.Rested && !g.bucket.last.After(from.last) {
 		g.bucket.drain(now)
 		g.bucket.gapEnd = later(g.bucket.gapEnd, from.gapEnd)
@@ -42,7 +45,10 @@ func (g *Gate) Inherit(from Status) {
 func (g *Gate) Resume() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	now := time.Now()
+	g.resumeLocked(time.Now())
+}
+
+func (g *Gate) resumeLocked(now time.Time) {
 	if p := &g.pause; p.holds(now) {
 		p.total, p.end, p.jitter, p.steps = p.clock(now), now, 0, 0
 		g.bucket.resumeAt(now)

@@ -91,12 +91,13 @@ func (l *learner) throttled(now, resume time.Time) {
 }
 
 // accepted notes an attempt that got through. fresh means that it was sent after
-// the latest pause, and pressed that calls are waiting.
-func (l *learner) accepted(now time.Time, fresh, pressed bool) {
+// the latest pause, and pressed that calls are waiting. It reports whether a new cycle has begun.
+func (l *learner) accepted(now time.Time, fresh, pressed bool) (began bool) {
 	switch {
 	case l.held && fresh:
 		l.held = false
 		l.endCycle()
+		began = l.cycle == cycle{}
 	case l.held:
 		l.cycle.stragglers++
 	}
@@ -105,6 +106,15 @@ func (l *learner) accepted(now time.Time, fresh, pressed bool) {
 	}
 	l.advance(now)
 	l.cycle.accepted++
+	return began
+}
+
+// adopt begins a cycle with what another process made of the last one.
+func (l *learner) adopt(now time.Time, estimate, span float64, doubting bool) {
+	l.estimate, l.span, l.begun, l.held, l.last = estimate, max(span, minSpan), true, false, now
+	if l.cycle = (cycle{}); doubting != l.skeptic.doubting {
+		l.skeptic.turn()
+	}
 }
 
 // resumed notes that the pause was lifted early.

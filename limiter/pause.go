@@ -127,7 +127,9 @@ func (g *Gate) pauseLocked(now time.Time, d, limit time.Duration, cause Cause) (
 	if !grew {
 		return 0
 	}
-	g.pause.cause = cause
+	if g.pause.cause = cause; g.link != nil {
+		g.link.news = true
+	}
 	g.bucket.resumeAt(g.pause.until())
 	g.sweepLocked(now)
 	if began || g.pause.end.Sub(before) > time.Second {

@@ -8,9 +8,9 @@ import (
 // timerSlack is how late a timer may be. A learned rate gets the burst to make up for it.
 const timerSlack = 5 * time.Millisecond
 
-// retuneLocked gives the bucket the lowest of the set rate, the learned one and a ban's.
-func (g *Gate) retuneLocked(now time.Time) {
-	rate, burst := g.limits.Rate, g.limits.Burst
+// wantedLocked returns the lowest of the set rate, the learned one and a ban's, and the burst that goes with it.
+func (g *Gate) wantedLocked() (rate float64, burst int) {
+	rate, burst = g.limits.Rate, max(g.limits.Burst, 1)
 	if g.ban.rate > 0 {
 		rate, burst = lower(rate, g.ban.rate), 1
 	}
@@ -23,7 +23,14 @@ func (g *Gate) retuneLocked(now time.Time) {
 			rate = learned
 		}
 	}
-	g.bucket.set(now, rate, burst, g.attempts > 0)
+	return rate, burst
+}
+
+// retuneLocked gives the bucket this process's share of that.
+func (g *Gate) retuneLocked(now time.Time) {
+	rate, burst := g.wantedLocked()
+	split := g.splitLocked()
+	g.bucket.set(now, rate/float64(split), burst/split, g.attempts > 0)
 	g.bucket.steady = g.steadyRateLocked() > 0
 	g.queue.wakeHead()
 }

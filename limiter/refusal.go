@@ -63,6 +63,9 @@ func (g *Gate) refusalLocked(c *Call, now, ready time.Time, ahead int) *Refusal 
 	if c.Deadline.IsZero() {
 		return nil
 	}
+	if g.link != nil {
+		free = later(free, g.link.earliest)
+	}
 	if at := later(g.bucket.due(free, ahead), ready); at.After(now) && c.misses(at) {
 		return &Refusal{ByRate, at, true}
 	}

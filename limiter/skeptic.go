@@ -58,9 +58,12 @@ func (s *skeptic) believes(c cycle) bool {
 	default:
 		return !s.doubting
 	}
-	s.doubting, s.cycles, s.pool, s.low = !s.doubting, 0, cycle{}, 0
+	s.turn()
 	return !s.doubting
 }
+
+// turn begins a spell of the other kind.
+func (s *skeptic) turn() { s.doubting, s.cycles, s.pool, s.low = !s.doubting, 0, cycle{}, 0 }
 
 // doubled returns the extra cycles that make a spell twice as long.
 func doubled(extra int) int { return min(2*extra+minSpell, maxSpell) }

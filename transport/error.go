@@ -23,6 +23,8 @@ var (
 	ErrRateLimited = errors.New("rate limit leaves no turn")
 	// ErrQueueFull means that MaxQueue calls are waiting for the host already.
 	ErrQueueFull = errors.New("queue is full")
+	// ErrStore means that the Store cannot be reached, and is set to fail closed.
+	ErrStore = errors.New("shared store is down")
 	// ErrTimeout means that one of the Timeouts ran out.
 	ErrTimeout = errors.New("timeout")
 )
@@ -85,6 +87,7 @@ var refusals = [...]struct {
 	limiter.ByPause:       {"pause", ErrPaused, "come back at RetryAt, or raise MaxWait"},
 	limiter.ByBan:         {"blocked", ErrBlocked, "check the User-Agent and the rate, and come back at RetryAt"},
 	limiter.ByQuota:       {"quota", ErrPaused, "its quota is spent: come back at RetryAt, or raise MaxWait"},
+	limiter.ByStore:       {"store", ErrStore, "bring it back, or let calls go on without it by unsetting FailClosed"},
 	limiter.ByGuard:       {"breaker", ErrCircuitOpen, "come back at RetryAt, or raise Breaker.Wait"},
 }
 
@@ -99,7 +102,7 @@ func (c *call) refuse(r *limiter.Refusal) *Error {
 	} else {
 		why.text = fmt.Sprintf("%v for another %v: %s", kind.err, round(wait), kind.cure)
 	}
-	if r.Cause == limiter.ByConcurrency {
+	if r.Cause == limiter.ByConcurrency || r.Cause == limiter.ByStore {
 		why.text = fmt.Sprintf("%v: %s", kind.err, kind.cure)
 	}
 	err := c.fail(why, r.RetryAt)

@@ -17,7 +17,7 @@ const (
 	EventAttempt EventKind = iota + 1
 	// EventRetry is the decision to try again after at least Wait. Cause, Status and Err are the last attempt's.
 	EventRetry
-	// EventWait is time that a call spent in the queue. Cause is rate, concurrency, pause, blocked, breaker, quota or robots.
+	// EventWait is time that a call spent in the queue. Cause is rate, concurrency, pause, blocked, breaker, quota, robots or store.
 	EventWait
 	// EventPause is a pause of the whole host for Wait. Cause is throttled or quota.
 	EventPause
@@ -34,12 +34,16 @@ const (
 	EventBlocked
 	// EventLearned is a new estimate of the host's limit. Traffic goes on at Rate.
 	EventLearned
+	// EventStoreDown is a Store that cannot be reached, for the reason in Err.
+	EventStoreDown
+	// EventStoreUp is a Store that is back.
+	EventStoreUp
 )
 
 var kindNames = [...]string{
 	EventAttempt: "attempt", EventRetry: "retry", EventWait: "wait", EventPause: "pause",
 	EventBreakerOpen: "breaker_open", EventBreakerClose: "breaker_close", EventRefused: "refused", EventDone: "done",
-	EventBlocked: "blocked", EventLearned: "learned",
+	EventBlocked: "blocked", EventLearned: "learned", EventStoreDown: "store_down", EventStoreUp: "store_up",
 }
 
 func (k EventKind) String() string {
@@ -78,6 +82,9 @@ func (c *call) note(e Event) {
 }
 
 func (c *call) flush() {
+	if c.state.store != nil {
+		c.noteOutage(c.state.store)
+	}
 	for _, e := range c.events {
 		c.route.observe.deliver(c.req.Context(), e)
 	}

@@ -45,6 +45,8 @@ var logLines = map[EventKind]struct {
 	EventPause:        {slog.LevelWarn, "polite: host paused"},
 	EventLearned:      {slog.LevelInfo, "polite: rate learned"},
 	EventBlocked:      {slog.LevelWarn, "polite: host seems to block us: check the User-Agent and the rate"},
+	EventStoreDown:    {slog.LevelWarn, "polite: store is down"},
+	EventStoreUp:      {slog.LevelWarn, "polite: store is back"},
 	EventBreakerOpen:  {slog.LevelWarn, "polite: breaker open"},
 	EventBreakerClose: {slog.LevelWarn, "polite: breaker closed"},
 }

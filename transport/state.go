@@ -10,6 +10,7 @@ import (
 // A state is what the layers remember of one host.
 type state struct {
 	key    string
+	store  *storeWatch
 	budget budget
 	robots robotsCache
 	meter  meter
@@ -62,6 +63,9 @@ func (s *state) configureLocked(v visit) {
 		if i == len(s.lanes) {
 			l := new(lane)
 			l.gate.Guard = &l.breaker
+			if s.store != nil && i == 0 {
+				l.gate.Share(s.store, s.fleetKey())
+			}
 			s.lanes = append(s.lanes, l)
 		}
 		l := s.lanes[i]

@@ -61,7 +61,7 @@ func (s *Sample) add(other Sample) {
 
 // Waits is time that calls were held back, by cause. It may gain fields.
 type Waits struct {
-	Rate, Concurrency, Pause, Blocked, Breaker, Quota, Robots, Backoff time.Duration
+	Rate, Concurrency, Pause, Blocked, Breaker, Quota, Robots, Backoff, Store time.Duration
 }
 
 // The causes of waits that are not the queue's.
@@ -70,10 +70,10 @@ const (
 	byRobots = "robots"
 )
 
-var waitCauses = [...]string{"rate", "concurrency", "pause", "blocked", "breaker", "quota", byRobots, backoff}
+var waitCauses = [...]string{"rate", "concurrency", "pause", "blocked", "breaker", "quota", byRobots, backoff, "store"}
 
 func (w *Waits) fields() [len(waitCauses)]*time.Duration {
-	return [...]*time.Duration{&w.Rate, &w.Concurrency, &w.Pause, &w.Blocked, &w.Breaker, &w.Quota, &w.Robots, &w.Backoff}
+	return [...]*time.Duration{&w.Rate, &w.Concurrency, &w.Pause, &w.Blocked, &w.Breaker, &w.Quota, &w.Robots, &w.Backoff, &w.Store}
 }
 
 func (w *Waits) of(cause string) *time.Duration {
@@ -127,8 +127,8 @@ func blankStats() HostStats { return HostStats{Rate: Off, ConfiguredRate: Off, Q
 
 func (s *state) stats(now time.Time) HostStats {
 	h := blankStats()
-	_, tenant := splitKey(s.key)
-	h.Host, h.Group, h.Tenant = s.name(), strings.HasPrefix(s.key, groupMark), tenant[:min(len(tenant), tenantDigits)]
+	key := s.fleetKey()
+	h.Host, h.Group, h.Tenant = key.Name, key.Group, key.Tenant[:min(len(key.Tenant), tenantDigits)]
 	s.meter.read(&h, now)
 	lanes, _, _ := s.sample()
 	if len(lanes) == 0 {

@@ -18,7 +18,8 @@ const (
 // A table holds a Router's states. A look-up takes no shared lock. There is no
 // janitor: calls do the tidying, one at a time.
 type table struct {
-	states    sync.Map // string to *state
+	store     *storeWatch // nil unless the states are shared
+	states    sync.Map    // string to *state
 	len       atomic.Int64
 	added     atomic.Int64 // ever
 	nextSweep atomic.Pointer[time.Time]
@@ -42,7 +43,7 @@ func (t *table) enter(key string, v visit, limit int) (*state, []*lane) {
 	for {
 		found, known := t.states.Load(key)
 		if !known {
-			fresh := &state{key: strings.Clone(key), lastUsed: now} // a copy, since key may be part of a long URL
+			fresh := &state{key: strings.Clone(key), lastUsed: now, store: t.store} // a copy, since key may be part of a long URL
 			if found, known = t.states.LoadOrStore(fresh.key, fresh); !known {
 				t.len.Add(1)
 				t.added.Add(1)

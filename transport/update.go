@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/polite/polite/internal/fleet"
 	"github.com/polite/polite/limiter"
 )
 
@@ -168,7 +169,7 @@ func (c *call) forwardPause() {
 }
 
 // Resume lifts the pauses and closes the breakers of the named hosts, in
-// canonical form, or groups, with all their tenants.
+// canonical form, or groups, with all their tenants, and in every process that shares them.
 func (r *Router) Resume(names ...string) {
 	r.updating.Lock()
 	defer r.updating.Unlock()
@@ -183,6 +184,12 @@ func (r *Router) Resume(names ...string) {
 		})
 		for _, name := range names {
 			l.resumed.Store(name, true)
+		}
+	}
+	if store := r.table.store; store != nil {
+		for _, name := range names {
+			store.Resume(fleet.Scope{Name: name})
+			store.Resume(fleet.Scope{Name: name, Group: true})
 		}
 	}
 	for s := range r.table.all() {
