@@ -5,8 +5,10 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/polite/polite"
@@ -171,4 +173,39 @@ func BenchmarkStats(b *testing.B) {
 		wg.Wait()
 	}
 	b.ReportMetric(slowest.Seconds()*1000, "ms/slowest-call")
+}
+
+func TestCallsThatAnUpdateMovesStayInTheStats(t *testing.T) {
+	play(t, polite.Policy{Rate: 0.1}, always(ok), func(r *rig) {
+		for range 4 {
+			defer r.start(r.Context(), site)()
+		}
+		r.update(polite.Policy{Rate: 0.1, Group: "g"}, nil)
+		time.Sleep(sec)
+		if g, total := r.statsOf("g"), r.transport.Stats().Total; g.Calls != 3 || total.Queued != 3 || total.Calls != 4 {
+			r.Errorf("group %+v, total %+v", g, total)
+		}
+	})
+}
+
+func TestTroubledHostsStayWithinTwoKiB(t *testing.T) {
+	const hosts = 2000
+	synctest.Test(t, func(t *testing.T) {
+		base := baseFunc(func(req *http.Request) (*http.Response, error) {
+			code, _ := strconv.Atoi(req.URL.Path[1:])
+			return &http.Response{StatusCode: code}, nil
+		})
+		before := heapInUse()
+		client := polite.Must(polite.NewTransport(base, polite.Config{Default: polite.Policy{Rate: 50, Retry: once}}))
+		for n := range hosts {
+			for _, code := range []int{200, 429, 500} {
+				_, _ = client.RoundTrip(httptest.NewRequest("GET", fmt.Sprintf("http://www.host-%d.example.test/%d", n, code), nil))
+			}
+		}
+		used := heapInUse() - before
+		perHost := used / int64(len(client.Stats().Hosts))
+		if t.Logf("%d bytes a host", perHost); perHost > 2048 {
+			t.Error("want at most 2 KiB")
+		}
+	})
 }

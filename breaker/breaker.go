@@ -71,7 +71,7 @@ type Breaker struct {
 	cooldown  time.Duration // gobreaker's timeout is fixed, so the doubling is kept here
 	probeDone func(error)   // reports the probe that holds the place, if one does
 	probeFrom time.Time
-	knocked   time.Time // when the first probe since lastFail began
+	unused    time.Duration // for how long the first probe since lastFail had been due when it began; -1 before that
 }
 
 // Configure changes the settings and keeps the state, unless they turn the breaker off.
@@ -99,8 +99,8 @@ func (b *Breaker) Hold(now time.Time) (since, until time.Time, probing bool) {
 		return since, until, false
 	}
 	since, until = b.opened, b.lastFail.Add(b.cooldown)
-	knocked := b.knocked
-	if knocked.Before(until) {
+	knocked := until.Add(b.unused)
+	if b.unused < 0 {
 		knocked = now
 	}
 	// If nobody has called for long, the outage may be long over. Counting from
@@ -132,8 +132,8 @@ func (b *Breaker) Pass(now time.Time) uint64 {
 			done = func(error) {}
 		}
 		b.probeDone, b.probeFrom = done, now
-		if !b.knocked.After(b.lastFail) {
-			b.knocked = now
+		if b.unused < 0 {
+			b.unused = now.Sub(b.lastFail) - b.cooldown
 		}
 		return b.clock.Add(1)
 	}
@@ -173,7 +173,7 @@ func (b *Breaker) failedLocked() (Change, time.Duration) {
 	if done, err := b.machine.Allow(); err == nil {
 		done(errFailure)
 	}
-	b.lastFail = time.Now()
+	b.lastFail, b.unused = time.Now(), -1
 	if b.machine.State() == gobreaker.StateClosed {
 		return Unchanged, 0
 	}
@@ -199,7 +199,7 @@ func (b *Breaker) probedLocked(ticket uint64, o Outcome) (Change, time.Duration)
 	case current:
 		b.endProbeLocked(errFailure)
 	}
-	b.lastFail = time.Now()
+	b.lastFail, b.unused = time.Now(), -1
 	b.cooldown += min(b.cooldown, b.settings.MaxCooldown-b.cooldown)
 	return Opened, b.cooldown
 }

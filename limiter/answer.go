@@ -29,7 +29,7 @@ func (g *Gate) Answered(c *Call, a Answer) (news News) {
 	if a.Accepted {
 		g.pause.succeeded()
 	}
-	if !a.Throttled && !a.HasQuota && g.learner == nil && g.ledger.resetAt.IsZero() {
+	if !a.Throttled && !a.HasQuota && g.learner == nil && g.ledger == nil {
 		return news // a healthy host needs no clock
 	}
 	now, fresh := time.Now(), c.wave == g.pause.waves
@@ -43,11 +43,14 @@ func (g *Gate) Answered(c *Call, a Answer) (news News) {
 		if a.Quota.Reset > 0 && !a.Quota.Refills {
 			a.Quota.Reset = min(a.Quota.Reset, orForever(g.limits.MaxPause))
 		}
+		if g.ledger == nil {
+			g.ledger = new(ledger)
+		}
 		if untilReset := g.ledger.note(now, a.Quota, c, g.attempts); wait <= 0 && untilReset > 0 {
 			wait, news.Cause = untilReset, ByQuota
 		}
-	} else if a.Accepted && g.ledger.heard.IsZero() {
-		g.ledger = ledger{} // the new window's first answer names no quota
+	} else if a.Accepted && g.ledger != nil && g.ledger.heard.IsZero() {
+		g.ledger = nil // the new window's first answer names no quota
 	}
 	g.queue.wakeHead()
 

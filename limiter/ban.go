@@ -19,13 +19,31 @@ type ban struct {
 	successes int     // since end
 }
 
+// read returns b, or the zero ban for nil.
+func (b *ban) read() ban {
+	if b == nil {
+		return ban{}
+	}
+	return *b
+}
+
+func (g *Gate) banLocked() *ban {
+	if g.ban == nil {
+		g.ban = new(ban)
+	}
+	return g.ban
+}
+
 // Ended tells the gate how a call ended: turned away, or with a success.
 // After as many of the first kind in a row as [Limits.BanAfter], it pauses for
 // the time that it returns, and halves the rate until calls succeed again.
 func (g *Gate) Ended(turnedAway bool) time.Duration {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	now, b := time.Now(), &g.ban
+	if g.ban == nil && !turnedAway {
+		return 0
+	}
+	now, b := time.Now(), g.banLocked()
 	switch {
 	case now.Before(b.end) || g.limits.BanAfter <= 0:
 		return 0

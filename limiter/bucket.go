@@ -24,14 +24,13 @@ const forever = 100 * 365 * 24 * time.Hour
 // time earlier than the last, which would mint tokens.
 type bucket struct {
 	rate    float64 // tokens a second; zero: no limit, and tokens is nil
-	jitter  time.Duration
 	tokens  *rate.Limiter
-	steady  bool          // the rate is a known one, so no ramp is needed
 	spacing time.Duration // the least gap, whatever the burst
 
 	last    time.Time     // the latest attempt
 	gapEnd  time.Time     // of the gap that spacing, jitter or the ramp put after it
 	resumed time.Time     // end of the latest pause
+	steady  bool          // the rate is a known one, so no ramp is needed
 	banked  bool          // tokens earned before resumed are yet to be dropped
 	ramp    time.Duration // the next gap of the ramp, or zero
 }
@@ -105,7 +104,7 @@ func (b *bucket) due(t time.Time, ahead int) time.Time {
 }
 
 // take spends a token if an attempt may start now.
-func (b *bucket) take(now time.Time) bool {
+func (b *bucket) take(now time.Time, jitter time.Duration) bool {
 	b.settle(now)
 	if now.Before(b.gapEnd) || b.tokens != nil && !b.tokens.AllowN(now, 1) {
 		return false
@@ -115,8 +114,8 @@ func (b *bucket) take(now time.Time) bool {
 	}
 	b.last, b.gapEnd = now, now.Add(max(b.ramp, b.spacing))
 	b.ramp -= b.ramp / 5
-	if b.jitter > 0 {
-		b.gapEnd = b.due(now, 0).Add(rand.N(b.jitter))
+	if jitter > 0 {
+		b.gapEnd = b.due(now, 0).Add(rand.N(jitter))
 	}
 	return true
 }

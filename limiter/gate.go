@@ -42,15 +42,20 @@ type Gate struct {
 	bucket    bucket
 	spacedFor string
 	pause     pause
-	ban       ban
-	ledger    ledger
+	ban       *ban     // nil until a call is turned away
+	ledger    *ledger  // nil unless the host has named a quota
 	learner   *learner // nil until the host pushes back
 
 	inFlight   int
-	unanswered int       // those of them that Answered has not heard of
-	attempts   uint64    // that have started so far
-	youngest   uint64    // the age of the latest call to arrive
-	sweepAt    time.Time // when a waiter's patience with the guard runs out; zero: not foreseen
+	unanswered int      // those of them that Answered has not heard of
+	attempts   uint64   // that have started so far
+	youngest   uint64   // the age of the latest call to arrive
+	held       *backlog // nil while no call waits
+}
+
+// A backlog is what a Gate needs only while calls wait.
+type backlog struct {
+	sweepAt time.Time // when a waiter's patience with the guard runs out; zero: not foreseen
 
 	// waits is a set of clocks, of which the one for the cause that holds the
 	// head runs. A call reads them on joining and on leaving the queue.
@@ -59,18 +64,25 @@ type Gate struct {
 	causeFrom time.Time
 }
 
+func (g *Gate) backlog() *backlog {
+	if g.held == nil {
+		g.held = new(backlog)
+	}
+	return g.held
+}
+
 // SetLimits changes the limits, for waiting calls too. It grants no fresh burst.
 func (g *Gate) SetLimits(l Limits) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := time.Now()
 	l.Rate = limitOrZero(l.Rate)
-	g.limits, g.bucket.jitter = l, l.Jitter
+	g.limits = l
 	if !l.Adaptive {
 		g.learner, g.pause.excuses = nil, 0
 	}
-	if l.BanAfter <= 0 {
-		g.ban = ban{end: g.ban.end}
+	if l.BanAfter <= 0 && g.ban != nil {
+		g.ban = &ban{end: g.ban.read().end}
 	}
 	g.retuneLocked(now)
 	g.sweepLocked(now)
@@ -114,11 +126,14 @@ func (g *Gate) Enter(ctx context.Context, c *Call) error {
 	if c.wake == nil {
 		c.wake = make(chan struct{}, 1)
 	}
-	joined := g.waitsLocked(now)
+	joined, clocks := g.waitsLocked(now), g.held
 	g.queue.insert(c, before)
 	err := g.waitLocked(ctx, c, now)
-	for cause, d := range g.waits {
+	for cause, d := range clocks.waits {
 		c.Waited[cause] = d - joined[cause]
+	}
+	if g.queue.len == 0 {
+		g.held = nil
 	}
 	return err
 }
@@ -151,7 +166,7 @@ func (g *Gate) waitLocked(ctx context.Context, c *Call, now time.Time) error {
 		if g.waitsLocked(now); c == g.queue.head {
 			now = g.peekLocked(now)
 		}
-		if !g.sweepAt.IsZero() && !now.Before(g.sweepAt) {
+		if at := g.backlog().sweepAt; !at.IsZero() && !now.Before(at) {
 			g.sweepLocked(now)
 		}
 	}
@@ -165,8 +180,8 @@ func (g *Gate) planLocked(now time.Time) (sleep time.Duration, ready bool) {
 	if g.link != nil && g.pause.holds(now) {
 		at = earlier(at, later(g.link.peekAt, now.Add(peekEvery)))
 	}
-	g.cause, ready = cause, !at.IsZero() && !at.After(now)
-	if at = earlier(at, g.sweepAt); at.IsZero() {
+	g.backlog().cause, ready = cause, !at.IsZero() && !at.After(now)
+	if at = earlier(at, g.backlog().sweepAt); at.IsZero() {
 		return 0, false
 	}
 	return max(at.Sub(now), 1), ready
@@ -198,7 +213,7 @@ func (g *Gate) holdLocked(now time.Time) (time.Time, Cause) {
 }
 
 func (g *Gate) pauseCauseLocked(now time.Time) Cause {
-	if now.Before(g.ban.end) {
+	if now.Before(g.ban.read().end) {
 		return ByBan
 	}
 	return g.pause.cause
@@ -230,7 +245,7 @@ func (g *Gate) splitLocked() int {
 func (g *Gate) admitLocked(c *Call, now time.Time) bool {
 	shut, until, _ := g.guardHold(now)
 	if g.fullLocked() || now.Before(until) || g.pause.holds(now) ||
-		!g.ledger.hold(now, g.unanswered).IsZero() || !g.bucket.take(now) {
+		!g.ledger.hold(now, g.unanswered).IsZero() || !g.bucket.take(now, g.limits.Jitter) {
 		return false
 	}
 	if !shut.IsZero() || g.pause.steps > 1 {
@@ -256,11 +271,12 @@ func (g *Gate) admitLocked(c *Call, now time.Time) bool {
 
 // waitsLocked brings the clocks of waiting up to now and reads them.
 func (g *Gate) waitsLocked(now time.Time) Waits {
-	if !g.causeFrom.IsZero() {
-		g.waits[g.cause] += now.Sub(g.causeFrom)
+	b := g.backlog()
+	if !b.causeFrom.IsZero() {
+		b.waits[b.cause] += now.Sub(b.causeFrom)
 	}
-	g.causeFrom = now
-	return g.waits
+	b.causeFrom = now
+	return b.waits
 }
 
 // Leave frees the slot that a successful Enter took.

@@ -34,7 +34,7 @@ func (g *Gate) inheritLocked(from Status, now time.Time) {
 		g.bucket.gapEnd = later(g.bucket.gapEnd, from.gapEnd)
 	}
 	if from.PauseCause == ByBan {
-		g.ban.end = later(g.ban.end, from.PausedUntil)
+		g.banLocked().end = later(g.ban.read().end, from.PausedUntil)
 	}
 	if d := from.PausedUntil.Sub(now); from.PausedUntil.After(g.pause.until()) {
 		g.pauseLocked(now, d, d, from.PauseCause)
@@ -54,9 +54,9 @@ func (g *Gate) resumeLocked(now time.Time) {
 		g.bucket.resumeAt(now)
 		g.learner.resumed(now)
 	}
-	if now.Before(g.ban.end) {
-		g.ban.end = now
+	if now.Before(g.ban.read().end) {
+		g.banLocked().end = now
 	}
-	g.ledger = ledger{}
+	g.ledger = nil
 	g.sweepLocked(now)
 }

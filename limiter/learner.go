@@ -56,7 +56,7 @@ type learner struct {
 
 type cycle struct {
 	accepted, refused int
-	wave, stragglers  int           // refused and accepted during the latest push-back
+	wave, stragglers  int32         // refused and accepted during the latest push-back
 	elapsed, pause    time.Duration // sending, and held back
 }
 

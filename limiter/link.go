@@ -50,7 +50,7 @@ func (g *Gate) askLocked(c *Call, now time.Time) time.Time {
 	if g.limits.Jitter > 0 {
 		req.Jitter = rand.N(g.limits.Jitter)
 	}
-	l.asking, g.cause = true, ByStore
+	l.asking, g.backlog().cause = true, ByStore
 	reply, now := g.exchangeLocked(req, now)
 	l.asking = false
 	g.queue.wakeHead()

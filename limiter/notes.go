@@ -24,7 +24,7 @@ func (g *Gate) noteLessonLocked() {
 // noteBanLocked has the store told of a ban, or of its pardon.
 func (g *Gate) noteBanLocked() {
 	if l := g.link; l != nil {
-		l.unsent.Ban = fmt.Sprintf("%d %g %d", rand.Uint32(), g.ban.rate, g.ban.length.Milliseconds())
+		l.unsent.Ban = fmt.Sprintf("%d %g %d", rand.Uint32(), g.ban.read().rate, g.ban.length.Milliseconds())
 		l.notes.Ban = l.unsent.Ban
 	}
 }
@@ -65,7 +65,7 @@ func (g *Gate) adoptNotesLocked(r *fleet.Reply, now time.Time) {
 	)
 	if r.Notes.Ban != l.notes.Ban && g.limits.BanAfter > 0 {
 		if _, err := fmt.Sscan(r.Notes.Ban, &id, &rate, &millis); err == nil {
-			g.ban = ban{rate: limitOrZero(rate), length: seconds(float64(millis) / 1000), end: later(g.ban.end, now)}
+			g.ban = &ban{rate: limitOrZero(rate), length: seconds(float64(millis) / 1000), end: later(g.ban.read().end, now)}
 			changed = true
 		}
 	}

@@ -20,7 +20,6 @@ const (
 type pause struct {
 	end    time.Time     // as asked for
 	jitter time.Duration // added to end
-	cause  Cause         // of its end
 	waves  uint64        // pauses begun so far
 
 	// total is a clock that runs during pauses only, jitter aside, read as of
@@ -31,10 +30,12 @@ type pause struct {
 	refusedAt tally // at the latest throttle
 
 	// For throttles that name no wait.
-	steps    int           // pauses since the latest success
-	step     time.Duration // the latest of them
+	step     time.Duration // the latest pause
 	stepCall uint64        // the age of the call that drew it
-	excuses  int           // how many more may be blamed on their calls at first sight
+	steps    int32         // pauses since the latest success
+	excuses  int16         // how many more may be blamed on their calls at first sight
+
+	cause Cause // of its end
 }
 
 // A tally counts answers.

@@ -94,7 +94,7 @@ func (l *ledger) left(now time.Time) int64 {
 // the unanswered ones are yet to be counted. One at a time may always go: an
 // exhausted quota is a pause, and past that only an answer can bring news.
 func (l *ledger) hold(now time.Time, unanswered int) time.Time {
-	if l.resetAt.IsZero() {
+	if l == nil || l.resetAt.IsZero() {
 		return time.Time{}
 	}
 	l.roll(now)

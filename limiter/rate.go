@@ -11,8 +11,8 @@ const timerSlack = 5 * time.Millisecond
 // wantedLocked returns the lowest of the set rate, the learned one and a ban's, and the burst that goes with it.
 func (g *Gate) wantedLocked() (rate float64, burst int) {
 	rate, burst = g.limits.Rate, max(g.limits.Burst, 1)
-	if g.ban.rate > 0 {
-		rate, burst = lower(rate, g.ban.rate), 1
+	if g.ban.read().rate > 0 {
+		rate, burst = lower(rate, g.ban.read().rate), 1
 	}
 	if g.learner != nil {
 		if learned := g.learner.rate(); lower(rate, learned) != rate {
@@ -37,7 +37,7 @@ func (g *Gate) retuneLocked(now time.Time) {
 
 // steadyRateLocked is the rate in force, leaving out the search for a first estimate.
 func (g *Gate) steadyRateLocked() float64 {
-	return lower(lower(g.limits.Rate, g.ban.rate), g.learnedLocked())
+	return lower(lower(g.limits.Rate, g.ban.read().rate), g.learnedLocked())
 }
 
 // ceilingLocked is steadyRateLocked with the spacing taken into account.
@@ -62,8 +62,8 @@ func (g *Gate) forgetLocked(now time.Time) {
 		g.learner = nil
 		g.retuneLocked(now)
 	}
-	if g.ban.rate > 0 && now.Sub(g.ban.end) >= banLife {
-		g.ban = ban{}
+	if g.ban.read().rate > 0 && now.Sub(g.ban.read().end) >= banLife {
+		g.ban = nil
 		g.retuneLocked(now)
 	}
 }

@@ -74,8 +74,8 @@ func (g *Gate) refusalLocked(c *Call, now, ready time.Time, ahead int) *Refusal 
 
 // sweepByLocked has the head sweep the queue at t at the latest.
 func (g *Gate) sweepByLocked(t time.Time) {
-	if g.sweepAt.IsZero() || t.Before(g.sweepAt) {
-		g.sweepAt = t
+	if b := g.backlog(); b.sweepAt.IsZero() || t.Before(b.sweepAt) {
+		b.sweepAt = t
 		g.queue.wakeHead()
 	}
 }
@@ -83,7 +83,10 @@ func (g *Gate) sweepByLocked(t time.Time) {
 // sweepLocked turns out the calls whose wait a change has made vain, and has
 // the head look again.
 func (g *Gate) sweepLocked(now time.Time) {
-	g.sweepAt = time.Time{}
+	if g.queue.len == 0 {
+		return
+	}
+	g.backlog().sweepAt = time.Time{}
 	ahead := 0
 	for c := g.queue.head; c != nil; {
 		next := c.next

@@ -19,13 +19,13 @@ const (
 type skeptic struct {
 	proven   bool
 	doubting bool
+	low      int32 // cycles in a row well below best
 	cycles   int   // in this spell
 	pool     cycle // their sum
 
 	doubtFor, trustFor int   // cycles in a spell, beyond minSpell
 	trusted            cycle // the sum of the latest spell of trust
 	best               float64
-	low                int // cycles in a row well below best
 }
 
 // believes takes in a cycle and reports whether to learn from it.

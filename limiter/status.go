@@ -28,13 +28,13 @@ func (g *Gate) Status() Status {
 	s := Status{
 		InFlight: g.inFlight, Queued: g.queue.len, QuotaLeft: -1,
 		Rate: g.ceilingLocked(), SetRate: g.limits.Rate, LearnedRate: g.learnedLocked(),
-		Rested: g.bucket.rested(now), Learned: g.learner != nil || g.ban.rate > 0,
+		Rested: g.bucket.rested(now), Learned: g.learner != nil || g.ban.read().rate > 0,
 		Spacing: g.bucket.spacing, last: g.bucket.last, gapEnd: g.bucket.gapEnd,
 	}
 	if g.pause.holds(now) {
 		s.PausedUntil, s.PauseCause = g.pause.until(), g.pauseCauseLocked(now)
 	}
-	if l := &g.ledger; now.Before(l.resetAt) && !l.heard.IsZero() {
+	if l := g.ledger; l != nil && now.Before(l.resetAt) && !l.heard.IsZero() {
 		s.Learned, s.QuotaLeft = true, l.left(now)
 		if l.windowed {
 			s.QuotaReset = l.resetAt

@@ -18,8 +18,8 @@ type meter struct {
 
 	mu                                    sync.Mutex
 	succeeded, failed, throttled, refused int64
-	waited                                Waits
-	newest                                int64 // the number of the latest slice in recent
+	waited                                *Waits // nil until a call has waited
+	newest                                int64  // the number of the latest slice in recent
 	recent                                [numSlices]Sample
 }
 
@@ -71,11 +71,21 @@ func (c *call) noteWait(cause string, d time.Duration) {
 	*w.of(cause) = d
 	m := &c.state.meter
 	m.mu.Lock()
-	m.waited.add(&w)
+	m.addWaitsLocked(&w)
 	m.mu.Unlock()
 	if cause != backoff { // which EventRetry has announced
 		c.note(Event{Kind: EventWait, Cause: cause, Wait: d})
 	}
+}
+
+func (m *meter) addWaitsLocked(w *Waits) {
+	if w == nil {
+		return
+	}
+	if m.waited == nil {
+		m.waited = new(Waits)
+	}
+	m.waited.add(w)
 }
 
 // absorb adds the counts of an evicted state, which no call uses any more.
@@ -91,7 +101,7 @@ func (m *meter) absorb(gone *meter) {
 	m.failed += gone.failed
 	m.throttled += gone.throttled
 	m.refused += gone.refused
-	m.waited.add(&gone.waited)
+	m.addWaitsLocked(gone.waited)
 	m.sliceLocked(gone.newest)
 	for n := max(m.newest-numSlices+1, 0); n <= gone.newest; n++ {
 		m.recent[n%numSlices].add(gone.recent[n%numSlices])
@@ -103,7 +113,10 @@ func (m *meter) read(s *HostStats, now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s.Calls, s.Attempts, s.Retries = m.calls.Load(), m.attempts.Load(), m.retries.Load()
-	s.Succeeded, s.Failed, s.Throttled, s.Refused, s.Waited = m.succeeded, m.failed, m.throttled, m.refused, m.waited
+	s.Succeeded, s.Failed, s.Throttled, s.Refused = m.succeeded, m.failed, m.throttled, m.refused
+	if m.waited != nil {
+		s.Waited = *m.waited
+	}
 	m.sliceLocked(sliceAt(now))
 	for i := range s.Recent {
 		s.Recent[i] = m.recent[(m.newest+1+int64(i))%numSlices]

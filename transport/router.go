@@ -3,6 +3,7 @@ package transport
 import (
 	"cmp"
 	"fmt"
+	"hash/maphash"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -20,6 +21,7 @@ type Routing func(host string, req *http.Request) *Route
 type Router struct {
 	base     http.RoundTripper
 	maxHosts int
+	seed     maphash.Seed
 	table    table
 
 	updating sync.Mutex
@@ -32,7 +34,7 @@ type Router struct {
 // with least to remember first. Busy and paused ones stay, so the limit is soft.
 // A state that has been idle for 10 minutes with nothing to remember always goes.
 func NewRouter(base http.RoundTripper, maxHosts int, routing Routing) *Router {
-	r := &Router{base: orDefault(base), maxHosts: cmp.Or(maxHosts, setting.MaxHosts)}
+	r := &Router{base: orDefault(base), maxHosts: cmp.Or(maxHosts, setting.MaxHosts), seed: maphash.MakeSeed()}
 	r.epoch.Store(&epoch{routing: routing, number: 1})
 	return r
 }

@@ -16,10 +16,11 @@ type state struct {
 	meter  meter
 	calls  atomic.Int32 // in progress
 
+	evicted bool // under mu, like what follows
+
 	mu       sync.Mutex
 	lanes    []*lane // one for each queue of its routes; only ever appended to
 	lastUsed time.Time
-	evicted  bool
 
 	// The epoch that its limits are from, and a request that led here, by which an update finds the next ones.
 	epoch      uint64

@@ -1,6 +1,8 @@
 package transport
 
 import (
+	"fmt"
+	"hash/maphash"
 	"math"
 	"slices"
 	"strings"
@@ -21,7 +23,7 @@ type Stats struct {
 type HostStats struct {
 	Host   string // in canonical form, or the name of a group
 	Group  bool   // Host names a group
-	Tenant string // under SplitBy, the start of the hash of the headers' values
+	Tenant string // under SplitBy, a label for the headers' values that holds for this transport
 
 	Calls     int64 // begun
 	Succeeded int64 // calls that ended in a response that is not worth retrying and does not count toward a ban
@@ -114,6 +116,9 @@ func (r *Router) Stats() Stats {
 	stats := Stats{Total: total, Hosts: make([]HostStats, 0, len(states))}
 	for _, s := range states {
 		if h := s.stats(now); h.Breaker != "" || h.Calls > 0 { // otherwise it only holds a robots.txt
+			if h.Tenant != "" { // hashed again, with a secret, so that nobody can test guesses at a password against it
+				h.Tenant = fmt.Sprintf("%012x", maphash.String(r.seed, h.Tenant)>>16)
+			}
 			stats.Hosts = append(stats.Hosts, h)
 			stats.Total.add(&h)
 		}
@@ -121,14 +126,12 @@ func (r *Router) Stats() Stats {
 	return stats
 }
 
-const tenantDigits = 12
-
 func blankStats() HostStats { return HostStats{Rate: Off, ConfiguredRate: Off, QuotaLeft: -1} }
 
 func (s *state) stats(now time.Time) HostStats {
 	h := blankStats()
 	key := s.fleetKey()
-	h.Host, h.Group, h.Tenant = key.Name, key.Group, key.Tenant[:min(len(key.Tenant), tenantDigits)]
+	h.Host, h.Group, h.Tenant = key.Name, key.Group, key.Tenant
 	s.meter.read(&h, now)
 	lanes, _, _ := s.sample()
 	if len(lanes) == 0 {

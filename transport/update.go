@@ -146,6 +146,10 @@ func (c *call) follow() {
 	if route := e.routing.route(c.host, c.req); route != nil && len(route.queues) == 1 {
 		old, oldGate := c.state, &c.lanes[0].gate
 		r.settle(c, e, route)
+		if c.state != old && c.base != nil { // a real call, not a stand-in
+			old.meter.calls.Add(-1)
+			c.state.meter.calls.Add(1)
+		}
 		old.leave()
 		if c.state != old {
 			c.firstSeat.Move()
