@@ -84,6 +84,9 @@ type Transport struct {
 // signed as it leaves. A cache belongs on top.
 func NewTransport(base http.RoundTripper, cfg Config) (*Transport, error) {
 	rules, err := newRules(cfg.Default, cfg.Hosts, transport.Observe{Logger: cfg.Logger, OnEvent: cfg.OnEvent})
+	if cfg.Store != nil {
+		err = errors.Join(err, cfg.Store.Check())
+	}
 	if err = errors.Join(err, setting.Join("polite", setting.Check("MaxHosts", cfg.MaxHosts))); err != nil {
 		return nil, err
 	}

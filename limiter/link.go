@@ -1,6 +1,7 @@
 package limiter
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"time"
 
@@ -28,6 +29,7 @@ type link struct {
 	earliest time.Time // the store's next token
 	peekAt   time.Time
 	leases   int // slots held at the store
+	seen     int // processes that shared this state at the latest exchange
 	share    int // while the store is down, the processes among which the limits are split
 
 	news       bool        // the store has yet to hear of the pause
@@ -135,7 +137,9 @@ func (g *Gate) exchangeLocked(req fleet.Request, now time.Time) (reply fleet.Rep
 
 	share := 0
 	if reply.Down() {
-		share = reply.Processes
+		share = cmp.Or(l.seen, reply.Processes)
+	} else {
+		l.seen = reply.Processes
 	}
 	if share != l.share {
 		l.share, l.retryAt, l.earliest = share, time.Time{}, time.Time{}

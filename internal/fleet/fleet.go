@@ -7,6 +7,8 @@ import "time"
 // A Store keeps the shared part of each state. Its methods are safe for
 // concurrent use, and return within a short time whatever becomes of the store.
 type Store interface {
+	// Check reports bad settings.
+	Check() error
 	// Exchange tells the store what r says and, if asked, tries to admit one attempt, all in one atomic step.
 	Exchange(r Request) Reply
 	// Release frees one of the slots that this process holds under key.
@@ -69,7 +71,7 @@ type Reply struct {
 	Outage    uint64
 	Err       error // why it is down
 	Closed    bool  // calls are to fail meanwhile
-	Processes int   // that shared this state when it was last seen; at least 1
+	Processes int   // that share this state; while it is down, a guess for a state that has not been seen
 
 	Admitted bool
 	Retry    time.Duration // if not, when to ask again,

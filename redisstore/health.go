@@ -1,0 +1,126 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/polite/polite/internal/fleet"
+)
+
+const (
+	probeEvery = 250 * time.Millisecond
+	// Without a call for this long the probing stops, and the next call finds out for itself.
+	probeFor = 10 * time.Second
+	// censusLife is how long the largest number of processes stands for states that have not been seen.
+	censusLife = time.Minute
+)
+
+// health is what the store knows of Redis.
+type health struct {
+	mu      sync.Mutex
+	outage  uint64 // see fleet.Reply
+	err     error  // not nil while it is down
+	probing bool
+	wanted  time.Time // when a call last found it down
+
+	most   int // processes
+	mostAt time.Time
+}
+
+// try runs op unless Redis is known to be down, and returns the count of
+// outages with the error. If op ends only after the timeout, late is run then.
+func (s *store) try(key fleet.Key, op func(context.Context) error, late func()) (uint64, error) {
+	h := &s.health
+	h.mu.Lock()
+	outage, err, probing := h.outage, h.err, h.probing
+	if probing {
+		h.wanted = time.Now()
+	}
+	h.mu.Unlock()
+	if probing {
+		return outage, err
+	}
+
+	err = s.within(op, late)
+
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.outage == outage { // else this result is older than what is known
+		if h.noteLocked(err); err != nil && !h.probing {
+			h.probing, h.wanted = true, time.Now()
+			go s.probe(key)
+		}
+	}
+	if err != nil {
+		return outage | 1, err
+	}
+	return (outage + 1) &^ 1, nil
+}
+
+func (h *health) noteLocked(err error) {
+	if (err == nil) != (h.err == nil) {
+		h.outage++
+	}
+	h.err = err
+}
+
+// within gives op the store's timeout. That takes a goroutine, since go-redis
+// keeps a context's deadline off the socket unless ContextTimeoutEnabled is set.
+func (s *store) within(op func(context.Context) error, late func()) error {
+	ctx, cancel := context.WithTimeout(context.Background(), s.Timeout)
+	defer cancel()
+	result := make(chan error)
+	go func() {
+		select {
+		case result <- op(ctx):
+		case <-ctx.Done():
+			if late != nil {
+				late()
+			}
+		}
+	}()
+	select {
+	case err := <-result:
+		if err != nil {
+			return fmt.Errorf("redisstore: %w", err)
+		}
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("redisstore: no answer from Redis within %v: see that it runs, or raise Options.Timeout", s.Timeout)
+	}
+}
+
+// probe waits for Redis to serve the key that failed: a PING would not show a read-only replica or one dead shard.
+func (s *store) probe(key fleet.Key) {
+	for h, done := &s.health, false; !done; {
+		time.Sleep(probeEvery)
+		err := s.within(func(ctx context.Context) error {
+			_, err := s.exchange(ctx, s.newID(), fleet.Request{Key: key})
+			return err
+		}, nil)
+		h.mu.Lock()
+		h.noteLocked(err)
+		done = err == nil || errors.Is(err, redis.ErrClosed) || time.Since(h.wanted) > probeFor
+		h.probing = !done
+		h.mu.Unlock()
+	}
+}
+
+func (h *health) saw(processes int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if now := time.Now(); processes >= h.most || now.Sub(h.mostAt) > censusLife {
+		h.most, h.mostAt = processes, now
+	}
+}
+
+func (h *health) processes() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.most
+}
