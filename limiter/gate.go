@@ -77,6 +77,9 @@ func (g *Gate) SetLimits(l Limits) {
 	defer g.mu.Unlock()
 	now := time.Now()
 	l.Rate = limitOrZero(l.Rate)
+	if g.link != nil && l != g.limits { // the store's answer was for the old ones
+		g.link.retryAt, g.link.earliest = time.Time{}, time.Time{}
+	}
 	g.limits = l
 	if !l.Adaptive {
 		g.learner, g.pause.excuses = nil, 0
@@ -155,7 +158,8 @@ func (g *Gate) waitLocked(ctx context.Context, c *Call, now time.Time) error {
 			}
 			var ready bool
 			if sleep, ready = g.planLocked(now); ready && g.link != nil {
-				now = g.askLocked(c, now)
+				g.link.asking = true
+				go g.ask()
 				continue
 			}
 		}
@@ -177,7 +181,7 @@ func (g *Gate) waitLocked(ctx context.Context, c *Call, now time.Time) error {
 // at most, or zero if only someone else can end the wait. ready means that nothing does.
 func (g *Gate) planLocked(now time.Time) (sleep time.Duration, ready bool) {
 	at, cause := g.holdLocked(now)
-	if g.link != nil && g.pause.holds(now) {
+	if g.watchingLocked(now) {
 		at = earlier(at, later(g.link.peekAt, now.Add(peekEvery)))
 	}
 	g.backlog().cause, ready = cause, !at.IsZero() && !at.After(now)
@@ -287,7 +291,7 @@ func (g *Gate) Leave() {
 		g.queue.wakeHead()
 	}
 	if g.inFlight--; g.link != nil {
-		g.releaseLocked(g.inFlight, time.Time{})
+		g.releaseLocked()
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/polite/polite/internal/fleet"
 )
 
-// A paused gate asks the store this often whether the pause has been lifted, and a few times more after a rest.
+// A gate asks the store this often whether its pause or the outage is over, and a few times more after a rest.
 const (
 	peekEvery = 500 * time.Millisecond
 	peekBurst = 4
@@ -23,7 +23,7 @@ type link struct {
 	store fleet.Store
 	key   fleet.Key
 
-	asking   bool      // a call is at the store for an admission
+	asking   bool      // the store is being asked for an admission
 	retryAt  time.Time // before which asking again is useless,
 	cause    Cause     // and why
 	earliest time.Time // the store's next token
@@ -44,24 +44,26 @@ func (g *Gate) Share(store fleet.Store, key fleet.Key) { g.link = &link{store: s
 
 var pauseCauses = map[Cause]string{ByPause: "throttled", ByQuota: "quota", ByBan: "blocked"}
 
-// askLocked gets the head admitted by the store, if it can. It unlocks meanwhile, and returns the time after.
-func (g *Gate) askLocked(c *Call, now time.Time) time.Time {
-	l := g.link
+// ask gets the head admitted by the store, if it can. It runs on a goroutine
+// of its own while link.asking is set, so that the head stays free to give up.
+func (g *Gate) ask() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	l, limits := g.link, g.limits
 	req := fleet.Request{Admit: true, Concurrency: max(g.limits.Concurrency, 0), Spacing: g.bucket.spacing}
 	req.Rate, req.Burst = g.wantedLocked()
 	if g.limits.Jitter > 0 {
 		req.Jitter = rand.N(g.limits.Jitter)
 	}
-	l.asking, g.backlog().cause = true, ByStore
-	reply, now := g.exchangeLocked(req, now)
+	reply, now := g.exchangeLocked(req, time.Now())
 	l.asking = false
 	g.queue.wakeHead()
 
-	head := g.queue.head // no longer c, if that was turned out or a retry has come
+	head := g.queue.head // not the one that asked, if that has left or a retry has come
 	switch {
 	case reply.Down() && reply.Closed:
-		if g.queue.holds(c) {
-			g.turnOutLocked(c, &Refusal{Cause: ByStore, RetryAt: now.Add(unknownWait)})
+		if head != nil {
+			g.turnOutLocked(head, &Refusal{Cause: ByStore, RetryAt: now.Add(unknownWait)})
 		}
 	case reply.Down() || reply.Admitted:
 		if reply.Admitted && req.Concurrency > 0 {
@@ -70,8 +72,8 @@ func (g *Gate) askLocked(c *Call, now time.Time) time.Time {
 		if head != nil && g.admitLocked(head, now) {
 			head.nudge()
 		}
-		return g.releaseLocked(g.inFlight, now)
-	case reply.Pause.For <= 0:
+		g.releaseLocked()
+	case reply.Pause.For <= 0 && g.limits == limits:
 		l.retryAt, l.earliest, l.cause = now.Add(reply.Retry), now.Add(reply.Earliest), ByRate
 		if reply.Full {
 			l.cause = ByConcurrency
@@ -80,14 +82,13 @@ func (g *Gate) askLocked(c *Call, now time.Time) time.Time {
 			g.sweepLocked(now)
 		}
 	}
-	return now
 }
 
-// releaseLocked gives back a slot if the store counts more than keep. It unlocks meanwhile, and returns the time after.
-func (g *Gate) releaseLocked(keep int, now time.Time) time.Time {
+// releaseLocked gives back a slot if the store counts more than are in use. It unlocks meanwhile.
+func (g *Gate) releaseLocked() {
 	l := g.link
-	if l.leases <= keep {
-		return now
+	if l.leases <= g.inFlight {
+		return
 	}
 	l.leases--
 	g.unlocked(func() { l.store.Release(l.key) })
@@ -95,7 +96,6 @@ func (g *Gate) releaseLocked(keep int, now time.Time) time.Time {
 		l.retryAt = time.Time{}
 		g.queue.wakeHead()
 	}
-	return time.Now()
 }
 
 // unlocked runs f without the lock.
@@ -105,10 +105,15 @@ func (g *Gate) unlocked(f func()) {
 	f()
 }
 
-// peekLocked asks, if it is time to, whether the pause still stands. It unlocks meanwhile, and returns the time after.
+// watchingLocked reports whether a pause or an outage holds the gate back, of whose end only the store can tell.
+func (g *Gate) watchingLocked(now time.Time) bool {
+	return g.link != nil && (g.pause.holds(now) || g.link.share > 1)
+}
+
+// peekLocked asks, if it is time to, whether that is over. It unlocks meanwhile, and returns the time after.
 func (g *Gate) peekLocked(now time.Time) time.Time {
 	l := g.link
-	if l == nil || !g.pause.holds(now) || now.Before(l.peekAt) {
+	if !g.watchingLocked(now) || now.Before(l.peekAt) {
 		return now
 	}
 	l.peekAt = later(l.peekAt, now.Add(-peekBurst*peekEvery)).Add(peekEvery)
@@ -151,7 +156,7 @@ func (g *Gate) exchangeLocked(req fleet.Request, now time.Time) (reply fleet.Rep
 
 	if g.pause.waves == waves && g.pause.end.Equal(end) { // else a newer pause is on its way to the store
 		l.news = false
-		if reply.Resumed != l.resumed && reply.Resumed != "" && g.pause.holds(now) && reply.Pause.For < req.Pause.For/2 {
+		if reply.Resumed != l.resumed && reply.Resumed != "" && g.pause.holds(now) && !req.News {
 			g.resumeLocked(now)
 		}
 		l.resumed = reply.Resumed

@@ -69,6 +69,9 @@ func (g *Gate) adoptNotesLocked(r *fleet.Reply, now time.Time) {
 			changed = true
 		}
 	}
+	if r.Notes.Ban == "" && l.notes.Ban != "" && now.Before(g.ban.read().end) {
+		l.unsent.Ban, r.Notes.Ban = l.notes.Ban, l.notes.Ban // it cannot have expired yet, so the store has lost it
+	}
 	if l.notes = r.Notes; changed {
 		g.retuneLocked(now)
 	}

@@ -59,7 +59,9 @@ func (g *Gate) learnedLocked() float64 {
 // forgetLocked drops what has expired for lack of traffic.
 func (g *Gate) forgetLocked(now time.Time) {
 	if g.learner != nil && g.learner.stale(now) {
-		g.learner = nil
+		if g.learner = nil; g.link != nil {
+			g.link.notes.Lesson = "" // if others have kept it alive, it is taken up again
+		}
 		g.retuneLocked(now)
 	}
 	if g.ban.read().rate > 0 && now.Sub(g.ban.read().end) >= banLife {

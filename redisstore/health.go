@@ -37,12 +37,12 @@ type health struct {
 func (s *store) try(key fleet.Key, op func(context.Context) error, late func()) (uint64, error) {
 	h := &s.health
 	h.mu.Lock()
-	outage, err, probing := h.outage, h.err, h.probing
-	if probing {
+	outage, err, down := h.outage, h.err, h.probing && h.err != nil
+	if down {
 		h.wanted = time.Now()
 	}
 	h.mu.Unlock()
-	if probing {
+	if down {
 		return outage, err
 	}
 

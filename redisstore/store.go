@@ -96,7 +96,7 @@ func (s *store) Exchange(req fleet.Request) (reply fleet.Reply) {
 }
 
 func (s *store) exchange(ctx context.Context, id string, r fleet.Request) (fleet.Reply, error) {
-	if r.News && r.Pause.For > 0 && r.Key.Tenant != "" {
+	if r.Pause.For > 0 && r.Key.Tenant != "" {
 		if err := indexScript.Run(ctx, s.rdb, []string{s.tenantsKey(r.Key.Scope)}, r.Key.Tenant, r.Pause.For.Microseconds()).Err(); err != nil {
 			return fleet.Reply{}, err
 		}
