@@ -46,8 +46,21 @@ func (s *store) Release(key fleet.Key) {
 		delete(l.held, key)
 	}
 	l.mu.Unlock()
-	if len(held) > 0 { // if Redis does not hear of it, the lease runs out
-		_, _ = s.try(key, func(ctx context.Context) error { return s.release(ctx, key, held[0].id, held[0].renewed) }, nil)
+	if len(held) == 0 {
+		return
+	}
+	free := func() bool {
+		_, err := s.try(key, func(ctx context.Context) error { return s.release(ctx, key, held[0].id, held[0].renewed) }, nil)
+		return err == nil
+	}
+	if !free() {
+		go func() { // or a short outage would cost the fleet this slot until its lease runs out
+			for range 5 * renewEvery / probeEvery {
+				if time.Sleep(probeEvery); free() {
+					return
+				}
+			}
+		}()
 	}
 }
 

@@ -92,6 +92,18 @@ func TestFullShareOfSlotsEndsWithTheOutage(t *testing.T) {
 	})
 }
 
+func TestSlotFreedDuringAnOutageComesBackWithRedis(t *testing.T) {
+	inWorld(t, testserver.Always(served), func(w *world) {
+		m := w.member(polite.Policy{Concurrency: 1})
+		stream := polite.Must(m.open(w.Context(), site))
+		w.refusing.Store(true)
+		_ = stream.Body.Close()
+		w.refusing.Store(false)
+		time.Sleep(500 * time.Millisecond)
+		m.takes(0, time.Second, site)
+	})
+}
+
 func TestSlotsAndScriptsComeBackAfterAFlush(t *testing.T) {
 	inWorld(t, testserver.Always(served), func(w *world) {
 		p := polite.Policy{Concurrency: 1}
