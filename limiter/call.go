@@ -30,8 +30,9 @@ type Call struct {
 	MaxWait   time.Duration // most pause it sits out while nothing succeeds; negative: any
 	GuardWait time.Duration // how long after the guard shut it still waits; negative: not at all
 
-	Waited Waits  // by the latest Enter
-	Ticket uint64 // what the guard's Pass returned for the latest attempt
+	Waited Waits     // by the latest Enter
+	SentAt time.Time // when the latest attempt was admitted
+	Ticket uint64    // what the guard's Pass returned for the latest attempt
 
 	age       uint64        // orders calls by first arrival; zero before it
 	entered   bool          // this gate has seen it before
@@ -44,9 +45,8 @@ type Call struct {
 
 	prev, next *Call
 	wake       chan struct{}
-	sentAt     time.Time // of the latest attempt
-	admitted   bool      // set by whoever let it out of the queue
-	err        error     // set by whoever turned it out
+	admitted   bool  // set by whoever let it out of the queue
+	err        error // set by whoever turned it out
 }
 
 // nudge makes a waiting call look at the gate again.

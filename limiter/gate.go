@@ -260,7 +260,7 @@ func (g *Gate) admitLocked(c *Call, now time.Time) bool {
 	g.unanswered++
 	g.attempts++
 	c.tries++
-	c.admitted, c.wave, c.number, c.sentAt = true, g.pause.waves, g.attempts, now
+	c.admitted, c.wave, c.number, c.SentAt = true, g.pause.waves, g.attempts, now
 	if g.queue.holds(c) {
 		g.queue.remove(c)
 	}

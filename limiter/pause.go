@@ -47,7 +47,7 @@ func (p *pause) holds(now time.Time) bool { return p.waves > 0 && now.Before(p.u
 
 // clock reads total as of now.
 func (p *pause) clock(now time.Time) time.Duration {
-	if now.Before(p.end) {
+	if p.waves > 0 && now.Before(p.end) {
 		return p.total - p.end.Sub(now)
 	}
 	return p.total

@@ -34,7 +34,7 @@ type ledger struct {
 // long the host must be left alone, if the quota is exhausted.
 func (l *ledger) note(now time.Time, q Quota, c *Call, sent uint64) (wait time.Duration) {
 	l.roll(now)
-	trip := now.Sub(c.sentAt)
+	trip := now.Sub(c.SentAt)
 	next := ledger{remaining: q.Remaining, limit: q.Limit, heard: now, trip: trip, sent: sent, resetAt: now.Add(quotaLife)}
 	if q.Limit <= 0 || !q.Requests {
 		if next.limit = l.limit; q.Remaining > 0 {

@@ -4,19 +4,21 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"time"
+
+	"github.com/polite/polite/internal/hostname"
 )
 
 // wrap makes w the body of resp.
-func (w *watch) wrap(resp *http.Response) {
+func (w *watch) wrap(c *call, resp *http.Response) {
 	conn, writable := resp.Body.(io.Writer)
-	upgraded := w.call.isUpgrade(resp)
+	upgraded := c.isUpgrade(resp)
 	w.mu.Lock()
-	w.body = resp.Body
+	w.body, w.attempts = resp.Body, int32(c.attempts)
 	if upgraded {
-		clear(w.limits[:])
+		w.limits = slotOnly
 	}
-	w.enterLocked(idle)
+	w.phase, w.since = idle, c.answered.Sub(w.start)
+	w.planLocked(w.since)
 	w.mu.Unlock()
 
 	resp.Body = w
@@ -26,12 +28,12 @@ func (w *watch) wrap(resp *http.Response) {
 }
 
 func (w *watch) Read(p []byte) (int, error) {
-	if err := w.step(reading); err != nil {
+	if err := w.step(reading, true); err != nil {
 		return 0, err
 	}
 	n, err := w.body.Read(p)
 	// A body that a timeout has cancelled may end in a clean EOF, so the timeout wins.
-	if timeout := w.step(idle); timeout != nil {
+	if timeout := w.step(idle, err == nil); timeout != nil {
 		return n, timeout
 	}
 	if err != nil {
@@ -40,14 +42,16 @@ func (w *watch) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// step enters a phase of reading, or returns the timeout that has ended it.
-func (w *watch) step(p phase) error {
+// step enters a phase of reading, if there is more to read, or returns the timeout that has ended it.
+func (w *watch) step(p phase, more bool) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.expired != nil {
-		return w.call.fail(w.expired, time.Time{})
+		return &Error{Host: hostname.Canonical(w.req.URL.Host), Attempts: int(w.attempts), Err: w.expired}
 	}
-	w.enterLocked(p)
+	if more {
+		w.enterLocked(p)
+	}
 	return nil
 }
 
@@ -57,9 +61,12 @@ func (w *watch) Close() error {
 	body := w.body
 	first := body != nil && !w.closed
 	w.closed = body != nil
+	done := w.done
 	w.mu.Unlock()
 
-	defer w.finish()
+	if !done {
+		defer w.finish()
+	}
 	if !first {
 		return nil
 	}

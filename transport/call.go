@@ -22,7 +22,7 @@ type call struct {
 	layout   uint64 // of the router, when state was found
 	override Override
 	deadline time.Time // the context's or Timeout.Total's, whichever is first
-	marked   retrying
+	spares   *spares
 
 	// The request body for the next attempt. The call must close it until the base takes it.
 	body    io.ReadCloser
@@ -35,6 +35,11 @@ type call struct {
 
 	firstSeat seat
 	moreSeats []seat
+
+	// Left by one step for a later one, to spare it a reading of the clock or an allocation.
+	admitted time.Time // when the queue let the attempt through
+	answered time.Time // when the base returned
+	attempt  *attempt  // of the Timeouts layer
 
 	began  time.Time     // set only when observed
 	waited time.Duration // since the previous attempt
@@ -64,7 +69,7 @@ func (c *call) run() (*http.Response, error) {
 	counted := false
 	defer func() {
 		if !counted { // a bad override, or a panic
-			c.outcome.verdict = hopeless
+			c.outcome.verdict, c.answered = hopeless, time.Now()
 			c.count(true)
 		}
 		c.freeSlots(c.route.queues)
@@ -78,10 +83,6 @@ func (c *call) run() (*http.Response, error) {
 		return nil, err
 	}
 	c.deadline, _ = ctx.Deadline()
-	if c.route.retries {
-		c.marked.Context = ctx
-		ctx = &c.marked
-	}
 	if c.observed() {
 		c.began = time.Now()
 	}
@@ -89,6 +90,9 @@ func (c *call) run() (*http.Response, error) {
 	resp, err := c.route.top.roundTrip(ctx, c)
 
 	c.freeSlots(c.route.queues)
+	if err != nil || c.attempts > 1 || c.uncounted == refused { // it may have waited since
+		c.answered = time.Now()
+	}
 	c.count(true)
 	counted = true
 	c.noteDone(resp, err)

@@ -83,9 +83,10 @@ func Chain(base http.RoundTripper, layers ...Layer) (http.RoundTripper, error) {
 }
 
 type chain struct {
-	base  http.RoundTripper
-	route *Route
-	state state
+	base   http.RoundTripper
+	route  *Route
+	state  state
+	spares spares
 }
 
 func (ch *chain) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -93,7 +94,9 @@ func (ch *chain) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := call{req: req, host: host, entry: ch, base: ch.base, route: ch.route, state: &ch.state, lanes: ch.state.lanes}
+	c := ch.spares.call()
+	defer c.recycle()
+	c.req, c.host, c.entry, c.base, c.route, c.state, c.lanes = req, host, ch, ch.base, ch.route, &ch.state, ch.state.lanes
 	return c.run()
 }
 

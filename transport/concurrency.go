@@ -42,10 +42,10 @@ func (k *slotKeeper) roundTrip(ctx context.Context, c *call) (*http.Response, er
 	}
 	// The Timeouts layer has usually put a watch on the body, whose timer can serve for the slot too.
 	w, ok := resp.Body.(*watch)
-	if !ok || w.call != c || w.hasSlot {
+	if !ok || c.attempt == nil || w != &c.attempt.watch || w.hasSlot {
 		w = new(watch)
-		w.begin(c, nil)
-		w.wrap(resp)
+		w.begin(c, slotOnly, c.answered, nil)
+		w.wrap(c, resp)
 	}
 	if seat := c.seat(k.queue); w.keep(ctx, seat.slot) {
 		seat.slot = nil

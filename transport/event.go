@@ -93,7 +93,7 @@ func (c *call) flush() {
 
 func (c *call) noteAttempt(began time.Time, resp *http.Response, err error) {
 	if c.observed() {
-		c.note(Event{Kind: EventAttempt, Cause: causes[c.outcome.verdict], Status: statusOf(resp), Err: err, Wait: c.waited, Elapsed: time.Since(began)})
+		c.note(Event{Kind: EventAttempt, Cause: causes[c.outcome.verdict], Status: statusOf(resp), Err: err, Wait: c.waited, Elapsed: c.answered.Sub(began)})
 	}
 	c.waited = 0
 }

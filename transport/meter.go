@@ -36,7 +36,7 @@ func (m *meter) sliceLocked(n int64) *Sample {
 
 // count tells the state's meter of the call's latest attempt, unless it knows already, and of the call's end if done.
 func (c *call) count(done bool) {
-	m, n := &c.state.meter, sliceAt(time.Now())
+	m, n := &c.state.meter, sliceAt(c.answered)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := m.sliceLocked(n)

@@ -31,7 +31,7 @@ func (p *pacer) roundTrip(ctx context.Context, c *call) (*http.Response, error) 
 // hear reads resp, and may find that it is a throttle after all.
 func (p *pacer) hear(c *call, resp *http.Response) (a limiter.Answer) {
 	o := &c.outcome
-	if p.Quota != Off {
+	if p.Quota != Off && len(resp.Header) > 0 {
 		quota, ok := hint.ReadQuota(resp.Header, time.Now)
 		a.Quota, a.HasQuota = limiter.Quota(quota), ok && quota.Remaining >= 0
 		if a.HasQuota && quota.Remaining == 0 && turnedAway(resp) {

@@ -66,21 +66,21 @@ func (q *queue) roundTrip(ctx context.Context, c *call) (*http.Response, error) 
 	c.follow()
 	gate, seat := q.prepare(c)
 	err := gate.Enter(ctx, &seat.Call)
-	for cause, d := range seat.Waited {
+	for cause, d := range &seat.Waited {
 		if d > 0 {
 			c.noteWait(refusals[cause].name, d)
 		}
 	}
-	if errors.Is(err, limiter.ErrRecalled) {
-		return q.roundTrip(ctx, c)
-	}
 	if err != nil {
+		if errors.Is(err, limiter.ErrRecalled) {
+			return q.roundTrip(ctx, c)
+		}
 		if r, ok := errors.AsType[*limiter.Refusal](err); ok {
 			return nil, c.refuse(r)
 		}
 		return nil, c.abandon(ctx)
 	}
-	seat.slot = gate
+	seat.slot, c.admitted = gate, seat.SentAt
 	return q.next.roundTrip(ctx, c)
 }
 

@@ -160,6 +160,7 @@ func (r *retrier) retry(ctx context.Context, c *call, last result, delay time.Du
 		Wait: max(delay, c.capped(last.outcome.wait)),
 	})
 	c.freeSlots(r.queues)
+	c.admitted = time.Time{}
 	if last.resp != nil {
 		setAside(last.resp)
 	}
@@ -193,6 +194,7 @@ func (c *call) awaitRedirect(ctx context.Context) error {
 		return c.refuse(&limiter.Refusal{Cause: limiter.ByPause, RetryAt: time.Now().Add(wait), Deadline: late})
 	}
 	began := time.Now()
+	c.admitted = time.Time{}
 	err := c.sleep(ctx, wait)
 	c.noteWait(refusals[limiter.ByPause].name, time.Since(began))
 	return err

@@ -23,6 +23,7 @@ type Router struct {
 	maxHosts int
 	seed     maphash.Seed
 	table    table
+	spares   spares
 
 	updating sync.Mutex
 	epoch    atomic.Pointer[epoch]
@@ -51,9 +52,13 @@ func (r *Router) RoundTrip(req *http.Request) (*http.Response, error) {
 		closeBody(req.Body)
 		return nil, fmt.Errorf("polite: %s: no route: have the Routing return one from NewRoute", host)
 	}
-	c := call{req: req, host: host, entry: r, base: r.base, route: route}
-	r.settle(&c, e, route)
-	defer func() { c.state.leave() }()
+	c := r.spares.call()
+	c.req, c.host, c.entry, c.base, c.route = req, host, r, r.base, route
+	r.settle(c, e, route)
+	defer func() {
+		r.table.leave(c.state, c.answered, r.maxHosts)
+		c.recycle()
+	}()
 	return c.run()
 }
 

@@ -37,6 +37,9 @@ func (r *Route) key(host string, req *http.Request) string {
 	if r.scope.Group != "" {
 		key = r.groupKey
 	}
+	if len(r.scope.SplitBy) == 0 {
+		return key
+	}
 	values := make([]byte, 0, 256)
 	found := false
 	for _, name := range r.scope.SplitBy {

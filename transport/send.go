@@ -25,13 +25,11 @@ func (sender) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
 	if c.attempts++; c.attempts > 1 {
 		c.state.meter.retries.Add(1)
 	}
-	var began time.Time
-	if c.observed() {
-		began = time.Now()
-	}
+	began := c.startOfAttempt()
 
 	resp, err := c.base.RoundTrip(out)
 
+	c.answered = began.Add(time.Since(began)) // which reads one clock, where time.Now reads two
 	switch {
 	case err != nil:
 		resp = nil
@@ -57,9 +55,24 @@ func (sender) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
 	return resp, err
 }
 
+// startOfAttempt returns the time, which the queue has usually just read.
+func (c *call) startOfAttempt() time.Time {
+	if c.admitted.IsZero() {
+		c.admitted = time.Now()
+	}
+	return c.admitted
+}
+
 // outgoing returns the request for one attempt, which takes over the body.
 func (c *call) outgoing(ctx context.Context) *http.Request {
-	out := c.req.WithContext(ctx)
+	var out *http.Request
+	if a := c.attempt; a != nil && a.request.URL == nil {
+		out, a.request = &a.request, *c.req.WithContext(ctx)
+	} else if c.route.retries {
+		out = c.req.WithContext(&retrying{ctx})
+	} else {
+		out = c.req.WithContext(ctx)
+	}
 	out.Body, out.GetBody = c.body, c.getBody
 	c.body = nil
 	if ua := c.route.userAgent; ua != "" && out.Header["User-Agent"] == nil {

@@ -9,18 +9,18 @@ import (
 
 // A state is what the layers remember of one host.
 type state struct {
-	key    string
-	store  *storeWatch
-	budget budget
-	robots robotsCache
-	meter  meter
-	calls  atomic.Int32 // in progress
+	key      string
+	store    *storeWatch
+	budget   budget
+	robots   robotsCache
+	meter    meter
+	calls    atomic.Int32 // in progress
+	lastUsed atomic.Int64 // in Unix nanoseconds
 
 	evicted bool // under mu, like what follows
 
-	mu       sync.Mutex
-	lanes    []*lane // one for each queue of its routes; only ever appended to
-	lastUsed time.Time
+	mu    sync.Mutex
+	lanes []*lane // one for each queue of its routes; only ever appended to
 
 	// The epoch that its limits are from, and a request that led here, by which an update finds the next ones.
 	epoch      uint64
@@ -92,7 +92,7 @@ func (s *state) sample() (lanes []*lane, host, path string) {
 
 // enter counts in a call, which keeps the state from being evicted, and returns
 // its lanes. It fails if the state is gone already.
-func (s *state) enter(v visit, now time.Time) ([]*lane, bool) {
+func (s *state) enter(v visit) ([]*lane, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.evicted {
@@ -100,7 +100,6 @@ func (s *state) enter(v visit, now time.Time) ([]*lane, bool) {
 	}
 	s.configureLocked(v)
 	s.calls.Add(1)
-	s.lastUsed = now
 	return s.lanes, true
 }
 

@@ -34,30 +34,37 @@ type table struct {
 type victim struct {
 	state    *state
 	memory   memory
-	lastUsed time.Time
+	lastUsed int64
 }
 
 // enter returns the state for key with a call counted in, and its lanes.
 func (t *table) enter(key string, v visit, limit int) (*state, []*lane) {
-	now := time.Now()
 	for {
 		found, known := t.states.Load(key)
 		if !known {
-			fresh := &state{key: strings.Clone(key), lastUsed: now, store: t.store} // a copy, since key may be part of a long URL
+			fresh := &state{key: strings.Clone(key), store: t.store} // a copy, since key may be part of a long URL
+			fresh.lastUsed.Store(time.Now().UnixNano())
 			if found, known = t.states.LoadOrStore(fresh.key, fresh); !known {
 				t.len.Add(1)
 				t.added.Add(1)
 			}
 		}
 		s, _ := found.(*state)
-		if lanes, ok := s.enter(v, now); ok {
-			if next := t.nextSweep.Load(); next == nil || now.After(*next) {
-				t.tidy(now, limit, true)
-			} else if !known && t.over(limit) {
-				t.tidy(now, limit, false)
+		if lanes, ok := s.enter(v); ok {
+			if !known && t.over(limit) {
+				t.tidy(time.Now(), limit, false)
 			}
 			return s, lanes
 		}
+	}
+}
+
+// leave counts out a call that ended at now.
+func (t *table) leave(s *state, now time.Time, limit int) {
+	s.lastUsed.Store(now.UnixNano())
+	s.leave()
+	if next := t.nextSweep.Load(); next == nil || now.After(*next) {
+		t.tidy(now, limit, true)
 	}
 }
 
@@ -91,7 +98,7 @@ func (t *table) tidy(now time.Time, limit int, sweep bool) {
 		t.nextSweep.Store(new(now.Add(sweepEvery)))
 		t.victims, t.rankedAt = nil, 0
 		for s := range t.all() {
-			t.evictIf(victim{s, nothing, now.Add(-idleLife)}, now)
+			t.evictIf(victim{s, nothing, now.Add(-idleLife).UnixNano()}, now)
 		}
 	}
 	ranked := false
@@ -118,11 +125,13 @@ func (t *table) rank(now time.Time, limit int) {
 	for s := range t.all() {
 		s.mu.Lock()
 		if m := s.memoryLocked(now); m != pinned {
-			all = append(all, victim{s, m, s.lastUsed})
+			all = append(all, victim{s, m, s.lastUsed.Load()})
 		}
 		s.mu.Unlock()
 	}
-	slices.SortFunc(all, func(a, b victim) int { return cmp.Or(cmp.Compare(a.memory, b.memory), a.lastUsed.Compare(b.lastUsed)) })
+	slices.SortFunc(all, func(a, b victim) int {
+		return cmp.Or(cmp.Compare(a.memory, b.memory), cmp.Compare(a.lastUsed, b.lastUsed))
+	})
 	n := min(max(int(t.len.Load())-limit+limit/10, 0), len(all))
 	for n < len(all) && all[n].memory == all[0].memory {
 		n++
@@ -136,7 +145,7 @@ func (t *table) evictIf(v victim, now time.Time) {
 	s := v.state
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.lastUsed.After(v.lastUsed) && s.memoryLocked(now) <= v.memory {
+	if s.lastUsed.Load() <= v.lastUsed && s.memoryLocked(now) <= v.memory {
 		s.evicted = true
 		t.states.Delete(s.key)
 		t.len.Add(-1)

@@ -32,7 +32,18 @@ type Timeouts struct {
 
 func (l Timeouts) over(next step, r *Route) step {
 	r.total = cmp.Or(l.Total, Off)
-	return &attemptTimer{l, next}
+	return &attemptTimer{l, l.limits(http.MethodGet), l.limits(http.MethodPost), next}
+}
+
+func (l Timeouts) limits(method string) *limits {
+	return &limits{
+		connecting:   cmp.Or(l.Connect, setting.ConnectTimeout),
+		writing:      cmp.Or(l.Write, setting.WriteTimeout),
+		awaiting:     cmp.Or(l.Header, setting.HeaderTimeout(method)),
+		reading:      cmp.Or(l.Read, setting.ReadTimeout),
+		idle:         idleSlot,
+		wholeAttempt: l.Attempt,
+	}
 }
 
 // A totalTimer applies Timeouts.Total from the top of the route.
@@ -44,40 +55,54 @@ func (t *totalTimer) roundTrip(ctx context.Context, c *call) (*http.Response, er
 		return t.next.roundTrip(ctx, c)
 	}
 	w := &watch{whole: wholeCall}
-	w.limits[wholeCall] = total
 	ctx, cancel := context.WithCancelCause(ctx)
-	w.begin(c, cancel)
+	w.begin(c, &limits{idle: idleSlot, wholeCall: total}, time.Now(), cancel)
 	if !c.misses(total) {
 		c.deadline = w.start.Add(total)
 	}
 	c.body = w.watchUpload(c.body)
-	return w.around(ctx, t.next)
+	return w.around(ctx, c, t.next)
 }
 
 // An attemptTimer applies the other timeouts.
 type attemptTimer struct {
 	Timeouts
-	next step
+	forReads, forOthers *limits
+	next                step
+}
+
+// An attempt is all that one needs on the heap, in one piece.
+type attempt struct {
+	watch
+	trace   httptrace.ClientTrace
+	marked  retrying
+	request http.Request // for the sender
 }
 
 func (t *attemptTimer) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
-	o := &c.override.Timeout
-	w := &watch{whole: wholeAttempt}
-	w.limits[connecting] = cmp.Or(o.Connect, t.Connect, setting.ConnectTimeout)
-	w.limits[writing] = cmp.Or(o.Write, t.Write, setting.WriteTimeout)
-	w.limits[awaiting] = cmp.Or(o.Header, t.Header, setting.HeaderTimeout(c.req.Method))
-	w.limits[reading] = cmp.Or(o.Read, t.Read, setting.ReadTimeout)
-	w.limits[wholeAttempt] = cmp.Or(o.Attempt, t.Attempt)
-	w.trace.GetConn, w.trace.GotConn = w.getConn, w.gotConn
+	l := t.forOthers
+	if c.override.Timeout != (Timeouts{}) {
+		l = setting.Inherit(c.override.Timeout, t.Timeouts).limits(c.req.Method)
+	} else if setting.OnlyReads(c.req.Method) {
+		l = t.forReads
+	}
+	a := new(attempt)
+	w := &a.watch
+	c.attempt, w.whole = a, wholeAttempt
+	a.trace.GetConn, a.trace.GotConn = w.getConn, w.gotConn
+	if c.route.retries {
+		a.marked.Context = ctx
+		ctx = &a.marked
+	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	w.begin(c, cancel)
+	w.begin(c, l, c.startOfAttempt(), cancel)
 
 	getBody := c.getBody
 	c.body, c.getBody = w.watchUpload(c.body), w.watchRewinds(getBody)
 	if _, watched := c.body.(*upload); watched {
-		w.trace.WroteRequest = w.wroteRequest
+		a.trace.WroteRequest = w.wroteRequest
 	}
-	resp, err := w.around(httptrace.WithClientTrace(ctx, &w.trace), t.next)
+	resp, err := w.around(httptrace.WithClientTrace(ctx, &a.trace), c, t.next)
 	c.getBody = getBody
 
 	if err != nil {

@@ -26,7 +26,7 @@ func (w *watch) watchUpload(body io.ReadCloser) io.ReadCloser {
 		return body
 	}
 	// net/http sends a small body in one packet with the headers, if it can tell that it is in memory.
-	req := w.call.req
+	req := w.req
 	if _, inMemory := body.(io.WriterTo); inMemory && req.GetBody != nil && 0 < req.ContentLength && req.ContentLength <= smallUpload {
 		return body
 	}

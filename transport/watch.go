@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"net/http/httptrace"
 	"sync"
 	"time"
 
@@ -29,68 +28,72 @@ const (
 	numPhases
 )
 
+// limits holds the time for each phase, where zero or less is none. Many watches share one, so it is never changed.
+type limits [numPhases]time.Duration
+
+// slotOnly is for a watch that cuts nothing.
+var slotOnly = &limits{idle: idleSlot}
+
 // A watch follows an attempt, or a whole call, to the end of the response body,
 // which it wraps. It enforces timeouts and owns the slot.
 //
 // It has one timer, which is seldom moved: a change of phase only notes the
 // time, and the timer, when it fires early, sets itself for what is then due.
 type watch struct {
-	call    *call
-	cancel  context.CancelCauseFunc // nil if it only holds a slot
-	start   time.Time
-	whole   phase  // whose limit counts from start
-	check   func() // checkLimits, bound once
-	trace   httptrace.ClientTrace
-	hasSlot bool // keep has been called
+	req    *http.Request
+	cancel context.CancelCauseFunc // nil if it only holds a slot
+	start  time.Time
 
-	mu     sync.Mutex
-	limits [numPhases]time.Duration // zero or less: none
-	phase  phase
-	since  time.Duration // when the phase began; like alarm, counted from start
-	timer  *time.Timer
-	alarm  time.Duration // when timer fires; zero if it will not
-
-	traced, connected bool // the base asked for a connection; it got one
-	upload            *upload
-	uploading         bool // upload has not been read to its end
-
+	mu      sync.Mutex
+	limits  *limits
+	since   time.Duration // when the phase began; like due, counted from start
+	alarm   *alarm
+	due     time.Duration // when it rings; zero if it will not
+	upload  *upload
 	body    io.ReadCloser // nil until the response is there
-	closed  bool
 	slot    *limiter.Gate
 	slotCtx context.Context
 	unwatch func() bool // stops the watch on slotCtx
 	expired *timeoutError
-	done    bool
+
+	attempts          int32 // for the error of a read that times out
+	phase             phase
+	whole             phase // whose limit counts from start
+	traced, connected bool  // the base asked for a connection; it got one
+	uploading         bool  // upload has not been read to its end
+	hasSlot           bool  // keep has been called
+	closed, done      bool
 }
 
 // begin starts the clock.
-func (w *watch) begin(c *call, cancel context.CancelCauseFunc) {
-	w.call, w.cancel, w.start, w.check = c, cancel, time.Now(), w.checkLimits
+func (w *watch) begin(c *call, l *limits, now time.Time, cancel context.CancelCauseFunc) {
+	w.req, w.limits, w.cancel, w.start = c.req, l, cancel, now
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.alarm = c.spares.alarm(w)
 	if cancel == nil {
 		return
 	}
 	first := idleSlot // the shortest limit of all, so that a quick attempt never moves the timer
-	for _, limit := range w.limits {
+	for _, limit := range l {
 		if limit > 0 {
 			first = min(first, limit)
 		}
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	w.armLocked(first, 0)
 }
 
 // around runs next, and goes on to watch the body of its response.
-func (w *watch) around(ctx context.Context, next step) (resp *http.Response, err error) {
+func (w *watch) around(ctx context.Context, c *call, next step) (resp *http.Response, err error) {
 	wrapped := false
 	defer func() {
 		if !wrapped {
 			w.finish()
 		}
 	}()
-	resp, err = next.roundTrip(ctx, w.call)
+	resp, err = next.roundTrip(ctx, c)
 	if wrapped = err == nil && resp.Body != http.NoBody; wrapped {
-		w.wrap(resp)
+		w.wrap(c, resp)
 	}
 	return resp, err
 }
@@ -104,6 +107,9 @@ func (w *watch) enterLocked(p phase) {
 // dueLocked returns the limit that runs out first and when, or zero if none applies.
 func (w *watch) dueLocked() (phase, time.Duration) {
 	whole, limit := w.limits[w.whole], w.limits[w.phase]
+	if w.phase == idle && w.slot == nil {
+		limit = 0
+	}
 	if limit > 0 && w.since+limit > 0 && (whole <= 0 || w.since+limit < whole) {
 		return w.phase, w.since + limit
 	}
@@ -111,30 +117,26 @@ func (w *watch) dueLocked() (phase, time.Duration) {
 }
 
 func (w *watch) planLocked(now time.Duration) {
-	if _, due := w.dueLocked(); due > 0 && !w.done && (w.alarm == 0 || due < w.alarm) {
+	if _, due := w.dueLocked(); due > 0 && !w.done && (w.due == 0 || due < w.due) {
 		w.armLocked(due, now)
 	}
 }
 
 func (w *watch) armLocked(due, now time.Duration) {
-	w.alarm = due
-	if w.timer == nil {
-		w.timer = time.AfterFunc(due-now, w.check)
-	} else {
-		w.timer.Reset(due - now)
-	}
+	w.due = due
+	w.alarm.set(due - now)
 }
 
 // checkLimits runs when the timer fires or the slot's context ends.
 func (w *watch) checkLimits() {
 	var slot *limiter.Gate
 	w.mu.Lock()
-	w.alarm = 0
+	w.due = 0
 	now := time.Since(w.start)
 	p, due := w.dueLocked()
 	overdue := due > 0 && now >= due && !w.done
 	if overdue && p == idle || w.slot != nil && w.slotCtx.Err() != nil {
-		slot, w.slot, w.limits[idle] = w.slot, nil, 0
+		slot, w.slot = w.slot, nil
 	}
 	expired := overdue && p != idle
 	if expired {
@@ -166,9 +168,9 @@ func (w *watch) keep(ctx context.Context, gate *limiter.Gate) bool {
 	if w.done {
 		return false
 	}
-	w.slot, w.slotCtx, w.limits[idle] = gate, ctx, idleSlot
+	w.slot, w.slotCtx = gate, ctx
 	if ctx.Done() != nil {
-		w.unwatch = context.AfterFunc(ctx, w.check)
+		w.unwatch = context.AfterFunc(ctx, w.alarm.ring)
 	}
 	w.planLocked(w.since)
 	return true
@@ -182,13 +184,11 @@ func (w *watch) finish() {
 		return
 	}
 	w.done = true
-	timer, unwatch, slot, expired := w.timer, w.unwatch, w.slot, w.expired
+	unwatch, slot, expired := w.unwatch, w.slot, w.expired
 	w.slot = nil
 	w.mu.Unlock()
 
-	if timer != nil {
-		timer.Stop()
-	}
+	w.alarm.recycle()
 	if unwatch != nil {
 		unwatch()
 	}

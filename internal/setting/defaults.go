@@ -42,9 +42,13 @@ func BreakerWait(cooldown time.Duration) time.Duration {
 // HeaderTimeout is the default of Timeout.Header. Other methods than GET and
 // HEAD may start work, such as a model's completion, that takes minutes.
 func HeaderTimeout(method string) time.Duration {
-	switch method {
-	case "", http.MethodGet, http.MethodHead:
+	if OnlyReads(method) {
 		return time.Minute
 	}
 	return 10 * time.Minute
+}
+
+// OnlyReads reports whether method is GET or HEAD.
+func OnlyReads(method string) bool {
+	return method == http.MethodGet || method == "" || method == http.MethodHead
 }
