@@ -121,6 +121,7 @@ func newCounts(h *polite.HostStats) counts {
 		Waited: map[string]float64{
 			"rate": w.Rate.Seconds(), "concurrency": w.Concurrency.Seconds(), "pause": w.Pause.Seconds(), "blocked": w.Blocked.Seconds(),
 			"breaker": w.Breaker.Seconds(), "quota": w.Quota.Seconds(), "robots": w.Robots.Seconds(), "backoff": w.Backoff.Seconds(),
+			"store": w.Store.Seconds(),
 		},
 	}
 	if h.Succeeded+h.Failed > 0 {
