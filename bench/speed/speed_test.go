@@ -1,0 +1,191 @@
+// Package speed holds the benchmarks of the request path. Whatever is compared
+// runs in short interleaved rounds, since a machine's speed drifts by more than the differences.
+package speed
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/polite/polite"
+	"github.com/polite/polite/bench/rivals"
+)
+
+// unreachable turns every layer on, with limits that never bind.
+var unreachable = rivals.Settings{Rate: 1e9, Burst: 1e6, Concurrency: 100}
+
+// noop is a base that answers at once, with this body.
+type noop string
+
+func (body noop) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp := &http.Response{StatusCode: http.StatusOK, Body: http.NoBody, ContentLength: int64(len(body)), Request: req}
+	if body != "" {
+		resp.Body = io.NopCloser(strings.NewReader(string(body)))
+	}
+	return resp, nil
+}
+
+func request(ctx context.Context, url string) *http.Request {
+	return polite.Must(http.NewRequestWithContext(ctx, http.MethodGet, url, nil))
+}
+
+func call(rt http.RoundTripper, req *http.Request) {
+	resp := polite.Must(rt.RoundTrip(req))
+	polite.Must(io.Copy(io.Discard, resp.Body))
+	resp.Body.Close()
+}
+
+// share has workers make n calls between them.
+func share(workers, n int, do func(i int)) {
+	var wg sync.WaitGroup
+	for w := range workers {
+		wg.Go(func() {
+			for i := w; i < n; i += workers {
+				do(i)
+			}
+		})
+	}
+	wg.Wait()
+}
+
+// A runner does a round of so many calls.
+type runner struct {
+	name  string
+	calls int
+	round func()
+}
+
+// race reports each runner's time a call, and the first one's over each other's, as medians of the rounds.
+func race(b *testing.B, runners ...runner) {
+	times := make([][]float64, len(runners))
+	for b.Loop() {
+		for i, r := range runners {
+			began := time.Now()
+			r.round()
+			times[i] = append(times[i], float64(time.Since(began))/float64(r.calls))
+		}
+	}
+	median := func(x []float64) float64 { return slices.Sorted(slices.Values(x))[len(x)/2] }
+	b.ReportMetric(0, "ns/op")
+	for i, r := range runners {
+		b.ReportMetric(median(times[i]), "ns/"+r.name)
+		if i > 0 {
+			ratios := make([]float64, len(times[i]))
+			for n := range ratios {
+				ratios[n] = times[0][n] / times[i][n]
+			}
+			b.ReportMetric(median(ratios), runners[0].name+"/"+r.name)
+		}
+	}
+}
+
+func BenchmarkSuccess(b *testing.B) {
+	const calls = 10_000 // enough for each round to pay for its own garbage
+	for _, base := range []noop{"", "ok"} {
+		for _, ctx := range []context.Context{context.Background(), b.Context()} {
+			b.Run(fmt.Sprintf("body=%t/cancellable=%t", base != "", ctx.Done() != nil), func(b *testing.B) {
+				req := request(ctx, "http://api.example.test/v1/items")
+				over := func(name string, rt http.RoundTripper) runner {
+					return runner{name, calls, func() { share(1, calls, func(int) { call(rt, req) }) }}
+				}
+				race(b, over("polite", rivals.Polite(base, unreachable)),
+					over("byhand", rivals.ByHand(base, unreachable)), over("failsafe", rivals.Failsafe(base, unreachable)))
+			})
+		}
+	}
+}
+
+// The ratio of times, bare over polite, is polite's share of the bare throughput.
+func BenchmarkLoopback(b *testing.B) {
+	const workers, calls = 8, 2000
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok") }))
+	defer server.Close()
+	req := request(context.Background(), server.URL)
+	over := func(name string, rt http.RoundTripper) runner {
+		return runner{name, calls, func() { share(workers, calls, func(int) { call(rt, req) }) }}
+	}
+	base := &http.Transport{MaxIdleConnsPerHost: workers}
+	race(b, over("bare", base), over("polite", rivals.Polite(base, unreachable)))
+}
+
+// overHosts returns a runner whose workers go round so many hosts, all of them known already.
+func overHosts(hosts, workers int) runner {
+	const calls = 100_000
+	rt, reqs := rivals.Polite(noop(""), unreachable), make([]*http.Request, hosts)
+	for i := range reqs {
+		reqs[i] = request(context.Background(), fmt.Sprintf("http://host-%d.test/", i))
+		call(rt, reqs[i])
+	}
+	return runner{fmt.Sprintf("%dhosts-%dcores", hosts, workers), calls, func() {
+		share(workers, calls, func(i int) { call(rt, reqs[i%hosts]) })
+	}}
+}
+
+func BenchmarkCores(b *testing.B) {
+	race(b, overHosts(1, 2), overHosts(1000, 2), overHosts(1, 1))
+}
+
+func BenchmarkHosts(b *testing.B) { race(b, overHosts(100_000, 1), overHosts(10_000, 1)) }
+
+// overWaiters returns a runner that queues so many calls behind one slot, and then lets them through.
+func overWaiters(n int) runner {
+	t := polite.Must(polite.NewTransport(noop("ok"), polite.Config{Default: polite.Policy{Concurrency: 1}}))
+	req := request(context.Background(), "http://site.test/")
+	return runner{fmt.Sprintf("%dwaiters", n), n, func() {
+		holder := polite.Must(t.RoundTrip(req))
+		var wg sync.WaitGroup
+		for range n {
+			wg.Go(func() { call(t, req) })
+		}
+		for t.Stats().Total.Queued < n {
+			time.Sleep(time.Millisecond)
+		}
+		holder.Body.Close()
+		wg.Wait()
+	}}
+}
+
+func BenchmarkWaiters(b *testing.B) { race(b, overWaiters(100_000), overWaiters(10_000)) }
+
+// stopwatch is a base that notes when each request came.
+type stopwatch struct {
+	began time.Time
+	n     atomic.Int64
+	at    []time.Duration
+}
+
+func (s *stopwatch) RoundTrip(req *http.Request) (*http.Response, error) {
+	s.at[s.n.Add(1)-1] = time.Since(s.began)
+	return noop("").RoundTrip(req)
+}
+
+// BenchmarkPacing reports the pace as a share of the rate, and by how many
+// requests the fullest span exceeded Burst + Rate*T, which is to be zero or less.
+func BenchmarkPacing(b *testing.B) {
+	const rate, burst, calls, workers = 10_000, 100, 30_000, 16
+	req := request(context.Background(), "http://site.test/")
+	for b.Loop() {
+		base := &stopwatch{began: time.Now(), at: make([]time.Duration, calls)}
+		rt := rivals.Polite(base, rivals.Settings{Rate: rate, Burst: burst, Concurrency: 100})
+		share(workers, calls, func(int) { call(rt, req) })
+
+		slices.Sort(base.at)
+		lowest, excess := float64(calls), float64(-burst)
+		for i, at := range base.at {
+			ahead := float64(i) - at.Seconds()*rate
+			lowest = min(lowest, ahead)
+			excess = max(excess, ahead-lowest+1-burst)
+		}
+		b.ReportMetric((calls-burst)/base.at[calls-1].Seconds()/rate, "of-rate")
+		b.ReportMetric(excess, "over-bound")
+	}
+	b.ReportMetric(0, "ns/op")
+}
