@@ -1,0 +1,25 @@
+// Package soak holds a long test of one client against many hosts that misbehave:
+//
+//	POLITE_LONG=1 go test -race -v ./soak -length 2m
+//
+// A starved machine can put any delay between a request's turn and its arrival,
+// and between a cancellation and the server's noticing. So no check has a margin
+// of time. Each allows instead for the requests that can be on their way, which
+// all hold a slot:
+//
+//   - Concurrency, at the server: the requests being served that the client has
+//     not given up are within the limit, or one in force since the youngest was ready.
+//   - Rate: in any span T at most Burst + Rate*T requests, plus one for each slot,
+//     leave the client; the same holds for those that arrive and are not given up.
+//   - Retry-After, at the server: from the client's report of a 429 to the end of
+//     its wait, only requests that could have had another slot already arrive.
+//   - A POST is applied at most once, and once if its call ends in a 200.
+//   - A body that ends without an error is whole and is the call's own, and no
+//     timeout comes before its time.
+//   - Afterwards no slot, waiter, connection or goroutine is left, and the heap
+//     is within 1 MiB of its size after a warm-up.
+//
+// net/http sends a request again by itself if a kept-alive connection dies or
+// sends GOAWAY. No layer above it can pace that, so such a resend is counted, and
+// is exempt from the checks of rate and Retry-After but not from the others.
+package soak
