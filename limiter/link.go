@@ -28,9 +28,10 @@ type link struct {
 	cause    Cause     // and why
 	earliest time.Time // the store's next token
 	peekAt   time.Time
-	leases   int // slots held at the store
-	seen     int // processes that shared this state at the latest exchange
-	share    int // while the store is down, the processes among which the limits are split
+	leases   int       // slots held at the store
+	seen     int       // processes that shared this state at the latest exchange
+	share    int       // during an outage and just after, the processes among which the limits are split
+	backAt   time.Time // when the store first answered after one
 
 	news       bool        // the store has yet to hear of the pause
 	unsent     fleet.Notes // likewise
@@ -140,13 +141,7 @@ func (g *Gate) exchangeLocked(req fleet.Request, now time.Time) (reply fleet.Rep
 	now = time.Now()
 	g.waitsLocked(now)
 
-	share := 0
-	if reply.Down() {
-		share = cmp.Or(l.seen, reply.Processes)
-	} else {
-		l.seen = reply.Processes
-	}
-	if share != l.share {
+	if share := l.nextShare(&reply, now); share != l.share {
 		l.share, l.retryAt, l.earliest = share, time.Time{}, time.Time{}
 		g.retuneLocked(now)
 	}
@@ -167,6 +162,28 @@ func (g *Gate) exchangeLocked(req fleet.Request, now time.Time) (reply fleet.Rep
 		g.adoptNotesLocked(&reply, now)
 	}
 	return reply, now
+}
+
+// rejoinTime is how long a process keeps to its share after an outage. The
+// others do not find the store at the same moment, and until they do it cannot count what they send.
+const rejoinTime = 2 * time.Second
+
+// nextShare returns the number of processes among which the limits are split after reply, or zero.
+func (l *link) nextShare(reply *fleet.Reply, now time.Time) int {
+	if reply.Down() {
+		l.backAt = time.Time{}
+		return cmp.Or(l.seen, reply.Processes)
+	}
+	if l.share > 1 {
+		if l.backAt.IsZero() {
+			l.backAt = now
+		}
+		if now.Sub(l.backAt) < rejoinTime {
+			return l.share
+		}
+	}
+	l.seen = reply.Processes
+	return 0
 }
 
 // sameEnd is how much later the shared pause may seem to end only because its news took time to come.

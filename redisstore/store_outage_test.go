@@ -81,6 +81,23 @@ func TestOutageSplitsByTheProcessesLastSeen(t *testing.T) {
 	})
 }
 
+func TestFirstProcessBackLeavesRoomForTheOthers(t *testing.T) {
+	inWorld(t, testserver.Always(served), func(w *world) {
+		slower := &world{T: w.T, host: w.host, redis: w.redis, addr: w.addr}
+		p := polite.Policy{Rate: 20}
+		a, b := w.member(p), slower.member(p)
+		w.press(time.Second, 2, a, b)
+		w.refusing.Store(true)
+		slower.refusing.Store(true)
+		w.press(2*time.Second, 2, a, b)
+		w.refusing.Store(false)
+		w.between("hits while only one is back", len(w.press(2*time.Second, 2, a, b)), 38, 42)
+		slower.refusing.Store(false)
+		w.press(3*time.Second, 2, a, b)
+		w.between("hits of one alone, later", len(w.press(2*time.Second, 2, a)), 38, 42)
+	})
+}
+
 func TestFullShareOfSlotsEndsWithTheOutage(t *testing.T) {
 	inWorld(t, testserver.Always(served), func(w *world) {
 		w.refusing.Store(true)
@@ -88,7 +105,7 @@ func TestFullShareOfSlotsEndsWithTheOutage(t *testing.T) {
 		stream := polite.Must(m.open(w.Context(), site))
 		defer func() { _ = stream.Body.Close() }()
 		time.AfterFunc(time.Second, func() { w.refusing.Store(false) })
-		m.takes(time.Second, 2*time.Second, site)
+		m.takes(3*time.Second, 4*time.Second, site)
 	})
 }
 
