@@ -32,6 +32,7 @@ type scene struct {
 	build    func(polite.Config) (*http.Client, error) // nil is polite.NewClient
 	message  func(error) string                        // the server's message, out of the SDK's own error type
 	deadHits int                                       // what one call costs a dead host
+	dropHits int                                       // the same if it drops connections, where that differs
 }
 
 var recipes = []scene{
@@ -64,8 +65,8 @@ var retriesLeftOn = []scene{
 	{name: "aws POST, own retries", deadHits: 3, call: func(ctx context.Context, c *http.Client, url string) error {
 		return only(ebsAt(c, url).StartSnapshot(ctx, &ebs.StartSnapshotInput{VolumeSize: new(int64(1))}))
 	}},
-	// Stripe does not mark its retries, so they multiply with ours.
-	{name: "stripe POST, own retries", deadHits: 15, call: func(ctx context.Context, c *http.Client, url string) error {
+	// Stripe does not mark its retries, so they multiply with ours. It makes none after an error that it can read.
+	{name: "stripe POST, own retries", deadHits: 5, dropHits: 15, call: func(ctx context.Context, c *http.Client, url string) error {
 		cfg := stripeAt(url)
 		cfg.HTTPClient = c
 		sdk := stripe.NewClient("sk_test", stripe.WithBackends(stripe.NewBackendsWithConfig(&cfg)))

@@ -1,6 +1,7 @@
 package sdk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -87,7 +88,11 @@ func TestHitsOnADeadHost(t *testing.T) {
 				if s.call(bounded(t), s.client(quick()), srv.url) == nil {
 					t.Error("the call succeeded")
 				}
-				srv.wantHits(t, s.deadHits)
+				want := s.deadHits
+				if name == "dropped" {
+					want = cmp.Or(s.dropHits, want)
+				}
+				srv.wantHits(t, want)
 				hits := srv.hits()
 				for i, h := range hits {
 					if h.body != hits[0].body || h.header.Get("Idempotency-Key") != hits[0].header.Get("Idempotency-Key") {
