@@ -74,6 +74,16 @@ func TestShortOutageLosesFewCalls(t *testing.T) {
 	}
 }
 
+func TestShortOutageOfAPacedHostLosesNoCall(t *testing.T) {
+	for _, rate := range []polite.Rate{0.5, 2, 10} {
+		play(t, polite.Policy{Rate: rate}, outage(11*sec, 31*sec), func(r *rig) {
+			if lost := r.job(20, 400); lost > 0 || r.count(503) == 0 {
+				r.Errorf("rate %v: %d calls lost and %d hits in the outage, want none lost", rate, lost, r.count(503))
+			}
+		})
+	}
+}
+
 func TestFlakyHostServesNearlyAllCalls(t *testing.T) {
 	dice := rand.New(rand.NewPCG(1, 2))
 	flaky := func(hit) reply {

@@ -26,6 +26,8 @@ type Guard interface {
 	// before which nothing may pass. If early is true that may change at any
 	// moment; the guard's owner then calls [Gate.Recheck].
 	Hold(now time.Time) (since, until time.Time, early bool)
+	// Failing reports whether the guard may be about to shut.
+	Failing(now time.Time) bool
 	// Pass notes that an attempt starts, and returns [Call.Ticket].
 	Pass(now time.Time) uint64
 }
@@ -252,7 +254,7 @@ func (g *Gate) admitLocked(c *Call, now time.Time) bool {
 		!g.ledger.hold(now, g.unanswered).IsZero() || !g.bucket.take(now, g.limits.Jitter) {
 		return false
 	}
-	if !shut.IsZero() || g.pause.steps > 1 {
+	if !shut.IsZero() || g.pause.steps > 1 || c.tries > 1 && g.Guard != nil && g.Guard.Failing(now) {
 		c = g.queue.leastTried(c)
 		c.nudge()
 	}
