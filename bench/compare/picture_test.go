@@ -58,11 +58,11 @@ func drawPicture(path string, lines []timeline) error {
 
 func panel(l timeline, top float64, legend bool) *plot.Plot {
 	p := plot.New()
-	p.Title.Text = fmt.Sprintf("%s: %d served, %d refused, %d sent into the outage; %d calls failed",
+	p.Title.Text = fmt.Sprintf("%s: %d served, %d refused, %d sent into the outage. Failed calls: %d",
 		l.name, count(l.hits, 200), count(l.hits, 429), count(l.hits, 503), l.failed)
 	p.Title.TextStyle.Font.Size, p.Title.Padding = 13, 4
 	p.Y.Label.Text, p.Y.Label.TextStyle.Font.Size = "Requests a second", 10
-	p.Legend.Top = true
+	p.Legend.Top, p.Legend.Padding, p.Legend.TextStyle.Font.Size = true, 5, 11
 	p.Add(bars(color.Gray{232}, plotter.HistogramBin{Min: outageStart.Seconds(), Max: outageEnd.Seconds(), Weight: top}))
 	for i, a := range slices.Backward(answers) { // each is drawn over the foot of the one before
 		b := bars(a.color, perSecond(l.hits, i+1)...)
