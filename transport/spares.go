@@ -26,11 +26,12 @@ func (c *call) recycle() {
 	s.calls.Put(c)
 }
 
-// An alarm is a timer that has a watch check its limits. One that rings late,
-// for its previous watch, does no harm: the check goes by the clock.
+// An alarm is a timer that has a watch check its limits. The check goes by the
+// clock, so ringing early does no harm. That lets the timer run on from one watch to the next.
 type alarm struct {
 	pool  *sync.Pool
-	timer *time.Timer // nil until first set
+	timer *time.Timer  // nil until first set
+	span  atomic.Int64 // for which the timer was set; zero once it has rung
 	ring  func()
 	watch atomic.Pointer[watch]
 }
@@ -40,6 +41,7 @@ func (s *spares) alarm(w *watch) *alarm {
 	if !ok {
 		a = &alarm{pool: &s.alarms}
 		a.ring = func() {
+			a.span.Store(0)
 			if w := a.watch.Load(); w != nil {
 				w.checkLimits()
 			}
@@ -49,7 +51,12 @@ func (s *spares) alarm(w *watch) *alarm {
 	return a
 }
 
-func (a *alarm) set(d time.Duration) {
+// within makes sure that a rings in d or sooner.
+func (a *alarm) within(d time.Duration) {
+	if span := time.Duration(a.span.Load()); span > 0 && span <= d {
+		return
+	}
+	a.span.Store(int64(d))
 	if a.timer == nil {
 		a.timer = time.AfterFunc(d, a.ring)
 	} else {
@@ -58,9 +65,6 @@ func (a *alarm) set(d time.Duration) {
 }
 
 func (a *alarm) recycle() {
-	if a.timer != nil {
-		a.timer.Stop()
-	}
 	a.watch.Store(nil)
 	a.pool.Put(a)
 }

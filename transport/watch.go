@@ -124,7 +124,7 @@ func (w *watch) planLocked(now time.Duration) {
 
 func (w *watch) armLocked(due, now time.Duration) {
 	w.due = due
-	w.alarm.set(due - now)
+	w.alarm.within(due - now)
 }
 
 // checkLimits runs when the timer fires or the slot's context ends.
