@@ -120,16 +120,3 @@ func (c *call) sleep(ctx context.Context, d time.Duration) error {
 func (c *call) misses(d time.Duration) bool {
 	return !c.deadline.IsZero() && d >= time.Until(c.deadline)
 }
-
-// retrying marks the context beneath a Retry layer, so that a second one down
-// there does not multiply the attempts.
-type retrying struct{ context.Context }
-
-type retryingKey struct{}
-
-func (r *retrying) Value(key any) any {
-	if key == (retryingKey{}) {
-		return r
-	}
-	return r.Context.Value(key)
-}

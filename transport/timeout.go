@@ -75,7 +75,7 @@ type attemptTimer struct {
 type attempt struct {
 	watch
 	trace   httptrace.ClientTrace
-	marked  retrying
+	marks   marks
 	request http.Request // for the sender
 }
 
@@ -90,10 +90,6 @@ func (t *attemptTimer) roundTrip(ctx context.Context, c *call) (*http.Response, 
 	w := &a.watch
 	c.attempt, w.whole = a, wholeAttempt
 	a.trace.GetConn, a.trace.GotConn = w.getConn, w.gotConn
-	if c.route.retries {
-		a.marked.Context = ctx
-		ctx = &a.marked
-	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	w.begin(c, l, c.startOfAttempt(), cancel)
 
@@ -102,7 +98,7 @@ func (t *attemptTimer) roundTrip(ctx context.Context, c *call) (*http.Response, 
 	if _, watched := c.body.(*upload); watched {
 		a.trace.WroteRequest = w.wroteRequest
 	}
-	resp, err := w.around(httptrace.WithClientTrace(ctx, &a.trace), c, t.next)
+	resp, err := w.around(a.marks.set(ctx, c.route.retries, &a.trace), c, t.next)
 	c.getBody = getBody
 
 	if err != nil {
