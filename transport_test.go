@@ -218,6 +218,7 @@ func TestMillionHostsKeepMemoryBoundedAndForgetNoPause(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
+		time.Sleep(time.Minute) // under -race, pools drop timers at random, which stay until they have run out
 		perHost := (heapInUse() - before) / maxHosts
 		t.Logf("%d bytes a retained host", perHost)
 		if perHost > 2048 {

@@ -5,42 +5,42 @@ import (
 	"net/http/httptrace"
 )
 
-// marks is a context with the values that an attempt carries to the base.
-// Unlike those of context.WithValue, it can be part of a larger allocation.
+// marks are the context values that an attempt carries to the base.
 type marks struct {
-	context.Context
-	retrying bool // a Retry layer is above, so that a second one in the base does not multiply the attempts
+	retrying bool
 	trace    *httptrace.ClientTrace
 }
 
+// retryingKey marks the context beneath a Retry layer, so that a second one down there does not multiply the attempts.
 type retryingKey struct{}
 
-func (m *marks) Value(key any) any {
+// set adds trace to any that parent has.
+func (m *marks) set(parent context.Context, retrying bool, trace *httptrace.ClientTrace) {
+	if httptrace.ContextClientTrace(parent) != nil {
+		trace = httptrace.ContextClientTrace(httptrace.WithClientTrace(parent, trace))
+	}
+	*m = marks{retrying, trace}
+}
+
+// value returns the mark for a context key, or nil.
+func (m *marks) value(key any) any {
 	switch {
 	case m.retrying && key == retryingKey{}:
-		return m
+		return true
 	case m.trace != nil && key == traceKey:
 		return m.trace
 	}
-	return m.Context.Value(key)
+	return nil
 }
 
-// set returns parent with the marks.
-func (m *marks) set(parent context.Context, retrying bool, trace *httptrace.ClientTrace) context.Context {
-	if traceKey == nil || httptrace.ContextClientTrace(parent) != nil { // only httptrace can join two traces
-		parent, trace = httptrace.WithClientTrace(parent, trace), nil
-	}
-	*m = marks{parent, retrying, trace}
-	return m
-}
-
-// traceKey is what httptrace asks a context for.
+// traceKey is the key that httptrace asks a context for, and does not export.
 var traceKey = func() any {
 	var asked lastKey
 	httptrace.ContextClientTrace(&asked)
 	return asked.key
 }()
 
+// A lastKey is a context that notes what it is asked for.
 type lastKey struct {
 	context.Context
 	key any

@@ -55,13 +55,12 @@ func (t *totalTimer) roundTrip(ctx context.Context, c *call) (*http.Response, er
 		return t.next.roundTrip(ctx, c)
 	}
 	w := &watch{whole: wholeCall}
-	ctx, cancel := context.WithCancelCause(ctx)
-	w.begin(c, &limits{idle: idleSlot, wholeCall: total}, time.Now(), cancel)
+	w.begin(ctx, c, &limits{idle: idleSlot, wholeCall: total}, time.Now())
 	if !c.misses(total) {
 		c.deadline = w.start.Add(total)
 	}
 	c.body = w.watchUpload(c.body)
-	return w.around(ctx, c, t.next)
+	return w.around(c, t.next)
 }
 
 // An attemptTimer applies the other timeouts.
@@ -75,7 +74,6 @@ type attemptTimer struct {
 type attempt struct {
 	watch
 	trace   httptrace.ClientTrace
-	marks   marks
 	request http.Request // for the sender
 }
 
@@ -90,15 +88,15 @@ func (t *attemptTimer) roundTrip(ctx context.Context, c *call) (*http.Response, 
 	w := &a.watch
 	c.attempt, w.whole = a, wholeAttempt
 	a.trace.GetConn, a.trace.GotConn = w.getConn, w.gotConn
-	ctx, cancel := context.WithCancelCause(ctx)
-	w.begin(c, l, c.startOfAttempt(), cancel)
+	w.begin(ctx, c, l, c.startOfAttempt())
 
 	getBody := c.getBody
 	c.body, c.getBody = w.watchUpload(c.body), w.watchRewinds(getBody)
 	if _, watched := c.body.(*upload); watched {
 		a.trace.WroteRequest = w.wroteRequest
 	}
-	resp, err := w.around(a.marks.set(ctx, c.route.retries, &a.trace), c, t.next)
+	w.ctx.marks.set(ctx, c.route.retries, &a.trace)
+	resp, err := w.around(c, t.next)
 	c.getBody = getBody
 
 	if err != nil {

@@ -37,9 +37,10 @@ func request(ctx context.Context, url string) *http.Request {
 	return polite.Must(http.NewRequestWithContext(ctx, http.MethodGet, url, nil))
 }
 
-func call(rt http.RoundTripper, req *http.Request) {
-	resp := polite.Must(rt.RoundTrip(req))
-	polite.Must(io.Copy(io.Discard, resp.Body))
+func call(rt http.RoundTripper, req *http.Request) { drain(rt.RoundTrip(req)) }
+
+func drain(resp *http.Response, err error) {
+	polite.Must(io.Copy(io.Discard, polite.Must(resp, err).Body))
 	resp.Body.Close()
 }
 
@@ -105,15 +106,30 @@ func BenchmarkSuccess(b *testing.B) {
 
 // The ratio of times, bare over polite, is polite's share of the bare throughput.
 func BenchmarkLoopback(b *testing.B) {
-	const workers, calls = 8, 2000
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok") }))
-	defer server.Close()
-	req := request(context.Background(), server.URL)
-	over := func(name string, rt http.RoundTripper) runner {
-		return runner{name, calls, func() { share(workers, calls, func(int) { call(rt, req) }) }}
+	const workers, calls = 8, 500
+	for _, tt := range []struct {
+		name  string
+		start func(http.Handler) *httptest.Server
+		size  int
+	}{
+		{"http-2B", httptest.NewServer, 2},
+		{"http-16KiB", httptest.NewServer, 16 << 10},
+		{"https-2B", httptest.NewTLSServer, 2},
+		{"https-16KiB", httptest.NewTLSServer, 16 << 10},
+	} {
+		b.Run(tt.name, func(b *testing.B) {
+			body := make([]byte, tt.size)
+			server := tt.start(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(body) }))
+			defer server.Close()
+			base := server.Client().Transport.(*http.Transport)
+			base.MaxIdleConnsPerHost = workers
+			over := func(name string, rt http.RoundTripper) runner {
+				client := &http.Client{Transport: rt}
+				return runner{name, calls, func() { share(workers, calls, func(int) { drain(client.Get(server.URL)) }) }}
+			}
+			race(b, over("bare", base), over("polite", rivals.Polite(base, unreachable)), over("byhand", rivals.ByHand(base, unreachable)))
+		})
 	}
-	base := &http.Transport{MaxIdleConnsPerHost: workers}
-	race(b, over("bare", base), over("polite", rivals.Polite(base, unreachable)))
 }
 
 // overHosts returns a runner whose workers go round so many hosts, all of them known already.
