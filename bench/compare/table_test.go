@@ -61,8 +61,8 @@ func simulated(s scenario) scenario {
 
 func TestSideBySide(t *testing.T) {
 	scenarios := []scenario{
-		simulated(deadHost), simulated(deadHostWithLimits), simulated(unknownLimit), simulated(knownLimit),
-		simulated(stall), simulated(dayLongWait), simulated(skewedDate), simulated(droppedPost),
+		simulated(deadHost), simulated(deadHostWithLimits), simulated(unknownLimit), simulated(unknownLimitWithOneSlot),
+		simulated(knownLimit), simulated(stall), simulated(dayLongWait), simulated(skewedDate), simulated(droppedPost),
 		simulated(slowBodies), bytesAHost,
 	}
 	if testprog.IsLong() {

@@ -26,6 +26,9 @@ func ByHand(base http.RoundTripper, s Settings) http.RoundTripper {
 	if s.Rate > 0 {
 		h.tokens = rate.NewLimiter(rate.Limit(s.Rate), max(s.Burst, 1))
 	}
+	if s.SharedPause {
+		h.pause = new(pause)
+	}
 	return retrying(h, func(ctx context.Context, resp *http.Response, err error) (bool, error) {
 		if errors.Is(err, gobreaker.ErrOpenState) {
 			return false, nil
@@ -38,6 +41,7 @@ type byHand struct {
 	base    http.RoundTripper
 	slots   chan struct{} // nil for no limit
 	tokens  *rate.Limiter // nil for no limit
+	pause   *pause        // nil for none
 	breaker *gobreaker.CircuitBreaker[*http.Response]
 }
 
@@ -61,6 +65,9 @@ func (h *byHand) RoundTrip(req *http.Request) (*http.Response, error) {
 		h.release()
 		return nil, err
 	}
+	if h.pause != nil {
+		h.pause.hear(resp)
+	}
 	resp.Body = &heldBody{ReadCloser: resp.Body, owner: h, cancel: cancel}
 	return resp, nil
 }
@@ -73,6 +80,9 @@ func (h *byHand) admit(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+	}
+	if h.pause != nil {
+		h.pause.wait(ctx)
 	}
 	if h.tokens != nil {
 		if err := h.tokens.Wait(ctx); err != nil {

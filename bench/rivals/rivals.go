@@ -28,6 +28,8 @@ const (
 type Settings struct {
 	Rate               float64 // attempts a second
 	Burst, Concurrency int
+	// SharedPause has ByHand hold all calls for the Retry-After seconds of a 429.
+	SharedPause bool
 }
 
 // Polite returns polite with its defaults, apart from s. It panics if s is invalid.
