@@ -30,6 +30,10 @@ type (
 	Stats = transport.Stats
 	// HostStats describes one host, group or tenant. See [transport.HostStats].
 	HostStats = transport.HostStats
+	// Waits is time that calls were held back, by cause. See [transport.Waits].
+	Waits = transport.Waits
+	// Sample counts what ended within a slice of time. See [transport.Sample].
+	Sample = transport.Sample
 )
 
 // The kinds of [Event], which [transport.EventKind] describes. More may be added.

@@ -7,13 +7,12 @@ import (
 	"net"
 	"net/http"
 	"runtime"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/polite/polite"
+	"github.com/polite/polite/internal/testprog"
 )
 
 // dropFirst takes in the first request that has a body, drops its connection, and echoes all others.
@@ -99,7 +98,7 @@ func liveBytes() int64 {
 func TestGibibyteUploadRunsInConstantMemory(t *testing.T) {
 	const steps, allowed = 4, 16 << 20
 	size := int64(1 << 30)
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if testprog.IsRace() {
 		size = 64 << 20 // the race detector takes half a minute over a gibibyte
 	}
 	before := liveBytes()

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/polite/polite"
+	"github.com/polite/polite/internal/testprog"
 	"github.com/polite/polite/internal/testserver"
 )
 
@@ -194,7 +195,11 @@ func heapInUse() int64 {
 }
 
 func TestMillionHostsKeepMemoryBoundedAndForgetNoPause(t *testing.T) {
-	const hosts, maxHosts, pausedEvery = 1_000_000, 10_000, 5_000
+	const maxHosts, pausedEvery = 10_000, 5_000
+	hosts := 1_000_000
+	if testprog.IsRace() {
+		hosts = 100_000 // a million take it minutes
+	}
 	synctest.Test(t, func(t *testing.T) {
 		var refuse bool
 		var hits int

@@ -2,9 +2,12 @@ package polite_test
 
 import (
 	"fmt"
+	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/polite/polite"
@@ -128,6 +131,43 @@ func TestGroupTakesOnThePauseOfAHostThatJoinsIt(t *testing.T) {
 		r.get(site)
 		r.update(polite.Policy{Group: "all"}, nil)
 		r.wantRefusal(r.get("http://other.test"), polite.ErrPaused)
+	})
+}
+
+// Not parallel, since it measures the heap of the whole process.
+func TestReplacedRulesAreNotKept(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rules := hosts{"long.test": {MaxWait: sec}}
+		for i := range 1000 {
+			rules[fmt.Sprint("host", i, ".test")] = polite.Policy{Rate: 1}
+		}
+		base := baseFunc(func(req *http.Request) (*http.Response, error) {
+			return &http.Response{StatusCode: 429, Header: http.Header{"Retry-After": {req.URL.RawQuery}}}, nil
+		})
+		def := polite.Policy{Retry: polite.Retry{Attempts: 1}, Adaptive: polite.Off}
+		transport := polite.Must(polite.NewTransport(base, polite.Config{Default: def}))
+		pause := func(url string) { polite.Must(transport.Client().Get(url)) }
+		empty := heapInUse()
+		pause("http://long.test/?600")
+		var one int64
+		for i := range 100 {
+			pause(site + "/?1")
+			rules["other.test"] = polite.Policy{Group: fmt.Sprint("group", i)}
+			if err := transport.Update(def, rules); err != nil {
+				t.Fatal(err)
+			}
+			if time.Sleep(2 * sec); i == 0 {
+				one = heapInUse() - empty
+			}
+		}
+		if kept := (heapInUse() - empty) / one; kept > 12 {
+			t.Errorf("during a long pause, %d sets of rules are kept, want at most 12", kept)
+		}
+		time.Sleep(7 * time.Minute)
+		if kept := (heapInUse() - empty) / one; kept > 1 {
+			t.Errorf("after the last pause, %d sets of rules are kept, want 1", kept)
+		}
+		runtime.KeepAlive(transport)
 	})
 }
 

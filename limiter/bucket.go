@@ -120,9 +120,17 @@ func (b *bucket) take(now time.Time, jitter time.Duration) bool {
 	return true
 }
 
-// rested reports whether a new bucket would behave the same.
-func (b *bucket) rested(now time.Time) bool {
-	return !now.Before(b.gapEnd) && (b.tokens == nil || b.tokens.TokensAt(now) >= float64(b.tokens.Burst()))
+// restedAt returns from when a new bucket would behave the same, or zero if it would by now.
+func (b *bucket) restedAt(now time.Time) (at time.Time) {
+	if now.Before(b.gapEnd) {
+		at = b.gapEnd
+	}
+	if b.tokens != nil {
+		if lacking := float64(b.tokens.Burst()) - b.tokens.TokensAt(now); lacking > 0 {
+			at = later(at, now.Add(seconds(lacking/b.rate)))
+		}
+	}
+	return at
 }
 
 func later(a, b time.Time) time.Time {

@@ -6,5 +6,5 @@
 // booked ahead, so a call that gives up costs the others nothing, a new pause
 // or rate applies to all who wait, and no stall is followed by a flood.
 //
-// The package knows nothing of HTTP and starts no goroutine.
+// The package knows nothing of HTTP, and starts goroutines only to ask a shared store.
 package limiter

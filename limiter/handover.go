@@ -29,7 +29,7 @@ func (g *Gate) Inherit(from Status) {
 }
 
 func (g *Gate) inheritLocked(from Status, now time.Time) {
-	if !from.Rested && !g.bucket.last.After(from.last) {
+	if !from.RestedAt.IsZero() && !g.bucket.last.After(from.last) {
 		g.bucket.drain(now)
 		g.bucket.gapEnd = later(g.bucket.gapEnd, from.gapEnd)
 	}

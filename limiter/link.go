@@ -194,7 +194,7 @@ func (g *Gate) adoptPauseLocked(p fleet.Pause, now time.Time) {
 	if p.For <= 0 || g.pause.holds(now) && until.Sub(g.pause.until()) < sameEnd {
 		return
 	}
-	from := Status{PausedUntil: until, PauseCause: ByPause, Rested: true}
+	from := Status{PausedUntil: until, PauseCause: ByPause}
 	for cause, name := range pauseCauses {
 		if name == p.Cause {
 			from.PauseCause = cause

@@ -12,9 +12,9 @@ type Status struct {
 	QuotaLeft                  int64   // -1 if unknown
 	QuotaReset                 time.Time
 
-	Rested  bool          // the bucket is as a new one would be
-	Learned bool          // it holds a learned rate, a quota or a ban
-	Spacing time.Duration // see [Gate.Space]
+	RestedAt time.Time     // when the bucket will be as a new one; zero if it is
+	Learned  bool          // it holds a learned rate, a quota or a ban
+	Spacing  time.Duration // see [Gate.Space]
 
 	last, gapEnd time.Time // for [Gate.Inherit]
 }
@@ -28,7 +28,7 @@ func (g *Gate) Status() Status {
 	s := Status{
 		InFlight: g.inFlight, Queued: g.queue.len, QuotaLeft: -1,
 		Rate: g.ceilingLocked(), SetRate: g.limits.Rate, LearnedRate: g.learnedLocked(),
-		Rested: g.bucket.rested(now), Learned: g.learner != nil || g.ban.read().rate > 0,
+		RestedAt: g.bucket.restedAt(now), Learned: g.learner != nil || g.ban.read().rate > 0,
 		Spacing: g.bucket.spacing, last: g.bucket.last, gapEnd: g.bucket.gapEnd,
 	}
 	if g.pause.holds(now) {

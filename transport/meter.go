@@ -8,8 +8,8 @@ import (
 
 // The last minute is kept in slices, which is all the history that a state has.
 const (
-	numSlices = 12
-	sliceLen  = time.Minute / numSlices
+	numSlices = int64(len(HostStats{}.Recent))
+	sliceLen  = time.Minute / time.Duration(numSlices)
 )
 
 // A meter counts what happens to the calls of one state.

@@ -134,7 +134,7 @@ func (s *state) memoryLocked(now time.Time) memory {
 		if gate.InFlight > 0 || !gate.PausedUntil.IsZero() {
 			return pinned
 		}
-		if !gate.Rested {
+		if !gate.RestedAt.IsZero() {
 			m = max(m, spentTokens)
 		}
 		if gate.Learned {

@@ -48,7 +48,7 @@ type HostStats struct {
 	QuotaReset  time.Time // zero if unknown
 
 	// Recent is the last minute in slices of five seconds, the oldest first. The last one is still filling.
-	Recent [numSlices]Sample
+	Recent [12]Sample
 }
 
 // A Sample counts what ended within a slice of time.

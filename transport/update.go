@@ -4,11 +4,9 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/polite/polite/internal/fleet"
-	"github.com/polite/polite/limiter"
 )
 
 // An epoch is the time between two updates of a Router. It is not changed once made.
@@ -17,20 +15,6 @@ type epoch struct {
 	number  uint64
 	layout  uint64    // counts the updates that may have moved requests to other states
 	past    []*legacy // of the latest of those
-}
-
-const maxLegacies = 8
-
-// A legacy is what an earlier layout's states leave to those that took over
-// their requests. Which these are shows only as requests come, since a tenant
-// cannot be told from its hash.
-type legacy struct {
-	routing Routing
-	states  map[string]limiter.Status // those that were paused or had spent tokens
-	until   time.Time                 // when none of that matters any more
-	vital   bool                      // no earlier legacy has all its pauses
-	handed  sync.Map                  // of [2]string{from, to}
-	resumed sync.Map                  // of hosts and groups
 }
 
 // Update replaces the routing. Every state takes its new limits at once, for
@@ -42,12 +26,12 @@ func (r *Router) Update(routing Routing, rescoped bool) {
 	r.updating.Lock()
 	defer r.updating.Unlock()
 	old, now := r.epoch.Load(), time.Now()
-	e := &epoch{routing: routing, number: old.number + 1, layout: old.layout}
-	e.past = slices.DeleteFunc(slices.Clone(old.past), func(l *legacy) bool { return now.After(l.until) })
+	e := &epoch{routing: routing, number: old.number + 1, layout: old.layout, past: old.past}
 	if rescoped {
 		e.layout++
 		if l := r.legacy(old.routing, now); len(l.states) > 0 {
-			e.past = l.addTo(e.past)
+			e.past = l.addTo(e.past, now)
+			time.AfterFunc(l.until.Sub(now), r.dropLegacies)
 		}
 	}
 	r.epoch.Store(e)
@@ -77,60 +61,6 @@ func (r *Router) Update(routing Routing, rescoped bool) {
 			}
 		}
 	}
-}
-
-func (r *Router) legacy(routing Routing, now time.Time) *legacy {
-	l := &legacy{routing: routing, states: map[string]limiter.Status{}, until: now.Add(idleLife)}
-	for s := range r.table.all() {
-		if lanes, _, _ := s.sample(); len(lanes) > 0 {
-			status := lanes[0].gate.Status()
-			if !status.Rested || !status.PausedUntil.IsZero() || status.Queued > 0 {
-				l.states[s.key] = status
-			}
-			if status.PausedUntil.After(l.until) {
-				l.until = status.PausedUntil
-			}
-		}
-	}
-	return l
-}
-
-// addTo appends l to past. Every call consults them all, so beyond maxLegacies one that is not vital goes.
-func (l *legacy) addTo(past []*legacy) []*legacy {
-	for key, status := range l.states {
-		until := status.PausedUntil
-		l.vital = l.vital || !until.IsZero() && !slices.ContainsFunc(past, func(p *legacy) bool { return p.states[key].PausedUntil.Equal(until) })
-	}
-	if i := slices.IndexFunc(past, func(p *legacy) bool { return !p.vital }); i >= 0 && len(past) >= maxLegacies {
-		past = slices.Delete(past, i, i+1)
-	}
-	return append(past, l)
-}
-
-// bequeath hands c's state, once, what is left of the one that c would have had before.
-func (l *legacy) bequeath(c *call, key string) {
-	if len(c.lanes) == 0 || time.Now().After(l.until) {
-		return
-	}
-	route := l.routing.route(c.host, c.req)
-	if route == nil {
-		return
-	}
-	from := route.key(c.host, c.req)
-	status, ok := l.states[from]
-	if !ok || from == key {
-		return
-	}
-	pair := [2]string{from, c.state.key}
-	if _, done := l.handed.Load(pair); done {
-		return
-	}
-	_, hostResumed := l.resumed.Load(c.host)
-	if _, groupResumed := l.resumed.Load(c.state.name()); hostResumed || groupResumed {
-		status.PausedUntil = time.Time{}
-	}
-	c.lanes[0].gate.Inherit(status)
-	l.handed.Store(pair, true) // only now, so that no other call gets ahead of the pause
 }
 
 // follow moves the call to the state that an update has given its request, if that is another.
