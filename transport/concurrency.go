@@ -44,10 +44,10 @@ func (k *slotKeeper) roundTrip(ctx context.Context, c *call) (*http.Response, er
 	w, ok := resp.Body.(*watch)
 	if !ok || c.attempt == nil || w != &c.attempt.watch || w.hasSlot {
 		w = new(watch)
-		w.begin(ctx, c, slotOnly, c.answered)
+		w.begin(c, slotOnly, c.answered, nil)
 		w.wrap(c, resp)
 	}
-	if seat := c.seat(k.queue); w.keep(seat.slot) {
+	if seat := c.seat(k.queue); w.keep(ctx, seat.slot) {
 		seat.slot = nil
 	}
 	return resp, nil

@@ -5,42 +5,42 @@ import (
 	"net/http/httptrace"
 )
 
-// marks are the context values that an attempt carries to the base.
+// marks is a context with the values that an attempt carries to the base.
+// Unlike those of context.WithValue, it can be part of a larger allocation.
 type marks struct {
-	retrying bool
+	context.Context
+	retrying bool // a Retry layer is above, so that a second one in the base does not multiply the attempts
 	trace    *httptrace.ClientTrace
 }
 
-// retryingKey marks the context beneath a Retry layer, so that a second one down there does not multiply the attempts.
 type retryingKey struct{}
 
-// set adds trace to any that parent has.
-func (m *marks) set(parent context.Context, retrying bool, trace *httptrace.ClientTrace) {
-	if httptrace.ContextClientTrace(parent) != nil {
-		trace = httptrace.ContextClientTrace(httptrace.WithClientTrace(parent, trace))
-	}
-	*m = marks{retrying, trace}
-}
-
-// value returns the mark for a context key, or nil.
-func (m *marks) value(key any) any {
+func (m *marks) Value(key any) any {
 	switch {
 	case m.retrying && key == retryingKey{}:
-		return true
+		return m
 	case m.trace != nil && key == traceKey:
 		return m.trace
 	}
-	return nil
+	return m.Context.Value(key)
 }
 
-// traceKey is the key that httptrace asks a context for, and does not export.
+// set returns parent with the marks.
+func (m *marks) set(parent context.Context, retrying bool, trace *httptrace.ClientTrace) context.Context {
+	if traceKey == nil || httptrace.ContextClientTrace(parent) != nil { // only httptrace can join two traces
+		parent, trace = httptrace.WithClientTrace(parent, trace), nil
+	}
+	*m = marks{parent, retrying, trace}
+	return m
+}
+
+// traceKey is what httptrace asks a context for.
 var traceKey = func() any {
 	var asked lastKey
 	httptrace.ContextClientTrace(&asked)
 	return asked.key
 }()
 
-// A lastKey is a context that notes what it is asked for.
 type lastKey struct {
 	context.Context
 	key any

@@ -69,7 +69,7 @@ func (c *call) outgoing(ctx context.Context) *http.Request {
 	if a := c.attempt; a != nil && a.request.URL == nil {
 		out, a.request = &a.request, *c.req.WithContext(ctx)
 	} else if c.route.retries {
-		out = c.req.WithContext(context.WithValue(ctx, retryingKey{}, true))
+		out = c.req.WithContext(&marks{Context: ctx, retrying: true})
 	} else {
 		out = c.req.WithContext(ctx)
 	}

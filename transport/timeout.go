@@ -55,12 +55,13 @@ func (t *totalTimer) roundTrip(ctx context.Context, c *call) (*http.Response, er
 		return t.next.roundTrip(ctx, c)
 	}
 	w := &watch{whole: wholeCall}
-	w.begin(ctx, c, &limits{idle: idleSlot, wholeCall: total}, time.Now())
+	ctx, cancel := context.WithCancelCause(ctx)
+	w.begin(c, &limits{idle: idleSlot, wholeCall: total}, time.Now(), cancel)
 	if !c.misses(total) {
 		c.deadline = w.start.Add(total)
 	}
 	c.body = w.watchUpload(c.body)
-	return w.around(c, t.next)
+	return w.around(ctx, c, t.next)
 }
 
 // An attemptTimer applies the other timeouts.
@@ -74,6 +75,7 @@ type attemptTimer struct {
 type attempt struct {
 	watch
 	trace   httptrace.ClientTrace
+	marks   marks
 	request http.Request // for the sender
 }
 
@@ -88,15 +90,15 @@ func (t *attemptTimer) roundTrip(ctx context.Context, c *call) (*http.Response, 
 	w := &a.watch
 	c.attempt, w.whole = a, wholeAttempt
 	a.trace.GetConn, a.trace.GotConn = w.getConn, w.gotConn
-	w.begin(ctx, c, l, c.startOfAttempt())
+	ctx, cancel := context.WithCancelCause(ctx)
+	w.begin(c, l, c.startOfAttempt(), cancel)
 
 	getBody := c.getBody
 	c.body, c.getBody = w.watchUpload(c.body), w.watchRewinds(getBody)
 	if _, watched := c.body.(*upload); watched {
 		a.trace.WroteRequest = w.wroteRequest
 	}
-	w.ctx.marks.set(ctx, c.route.retries, &a.trace)
-	resp, err := w.around(c, t.next)
+	resp, err := w.around(a.marks.set(ctx, c.route.retries, &a.trace), c, t.next)
 	c.getBody = getBody
 
 	if err != nil {

@@ -40,9 +40,9 @@ var slotOnly = &limits{idle: idleSlot}
 // It has one timer, which is seldom moved: a change of phase only notes the
 // time, and the timer, when it fires early, sets itself for what is then due.
 type watch struct {
-	req   *http.Request
-	ctx   leash
-	start time.Time
+	req    *http.Request
+	cancel context.CancelCauseFunc // nil if it only holds a slot
+	start  time.Time
 
 	mu      sync.Mutex
 	limits  *limits
@@ -52,7 +52,8 @@ type watch struct {
 	upload  *upload
 	body    io.ReadCloser // nil until the response is there
 	slot    *limiter.Gate
-	unwatch func() bool // cuts the tie to the parent of ctx
+	slotCtx context.Context
+	unwatch func() bool // stops the watch on slotCtx
 	expired *timeoutError
 
 	attempts          int32 // for the error of a read that times out
@@ -65,13 +66,13 @@ type watch struct {
 }
 
 // begin starts the clock.
-func (w *watch) begin(ctx context.Context, c *call, l *limits, now time.Time) {
-	w.req, w.limits, w.ctx.Context, w.start = c.req, l, ctx, now
+func (w *watch) begin(c *call, l *limits, now time.Time, cancel context.CancelCauseFunc) {
+	w.req, w.limits, w.cancel, w.start = c.req, l, cancel, now
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.alarm = c.spares.alarm(w)
-	if ctx.Done() != nil {
-		w.unwatch = context.AfterFunc(ctx, w.alarm.ring)
+	if cancel == nil {
+		return
 	}
 	first := idleSlot // the shortest limit of all, so that a quick attempt never moves the timer
 	for _, limit := range l {
@@ -83,14 +84,14 @@ func (w *watch) begin(ctx context.Context, c *call, l *limits, now time.Time) {
 }
 
 // around runs next, and goes on to watch the body of its response.
-func (w *watch) around(c *call, next step) (resp *http.Response, err error) {
+func (w *watch) around(ctx context.Context, c *call, next step) (resp *http.Response, err error) {
 	wrapped := false
 	defer func() {
 		if !wrapped {
 			w.finish()
 		}
 	}()
-	resp, err = next.roundTrip(&w.ctx, c)
+	resp, err = next.roundTrip(ctx, c)
 	if wrapped = err == nil && resp.Body != http.NoBody; wrapped {
 		w.wrap(c, resp)
 	}
@@ -126,19 +127,15 @@ func (w *watch) armLocked(due, now time.Duration) {
 	w.alarm.within(due - now)
 }
 
-// abandoned reports whether the context above the watch has ended, and if so passes that on.
-func (w *watch) abandoned() bool { return w.ctx.Context.Err() != nil && w.ctx.Err() != nil }
-
-// checkLimits runs when the timer fires or the context above ends.
+// checkLimits runs when the timer fires or the slot's context ends.
 func (w *watch) checkLimits() {
 	var slot *limiter.Gate
-	abandoned := w.abandoned()
 	w.mu.Lock()
 	w.due = 0
 	now := time.Since(w.start)
 	p, due := w.dueLocked()
 	overdue := due > 0 && now >= due && !w.done
-	if overdue && p == idle || abandoned {
+	if overdue && p == idle || w.slot != nil && w.slotCtx.Err() != nil {
 		slot, w.slot = w.slot, nil
 	}
 	expired := overdue && p != idle
@@ -154,7 +151,7 @@ func (w *watch) checkLimits() {
 		slot.Leave()
 	}
 	if expired {
-		w.ctx.cut(cause)
+		w.cancel(cause)
 		// Closing wakes reads that no context can: of the caller's upload source, or in a base that ignores it.
 		if upload != nil {
 			_ = upload.Close()
@@ -163,15 +160,18 @@ func (w *watch) checkLimits() {
 	}
 }
 
-// keep takes over a slot of gate until the body or the context above ends. It returns false if one has already.
-func (w *watch) keep(gate *limiter.Gate) bool {
+// keep takes over a slot of gate until the body or ctx ends. It returns false if the body has already.
+func (w *watch) keep(ctx context.Context, gate *limiter.Gate) bool {
 	w.hasSlot = true
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.done || w.abandoned() {
+	if w.done {
 		return false
 	}
-	w.slot = gate
+	w.slot, w.slotCtx = gate, ctx
+	if ctx.Done() != nil {
+		w.unwatch = context.AfterFunc(ctx, w.alarm.ring)
+	}
 	w.planLocked(w.since)
 	return true
 }
@@ -184,16 +184,16 @@ func (w *watch) finish() {
 		return
 	}
 	w.done = true
-	slot, expired := w.slot, w.expired
+	unwatch, slot, expired := w.unwatch, w.slot, w.expired
 	w.slot = nil
 	w.mu.Unlock()
 
 	w.alarm.recycle()
-	if w.unwatch != nil {
-		w.unwatch()
+	if unwatch != nil {
+		unwatch()
 	}
-	if expired == nil {
-		w.ctx.release()
+	if w.cancel != nil && expired == nil {
+		w.cancel(nil)
 	}
 	if slot != nil {
 		slot.Leave()
