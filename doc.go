@@ -17,4 +17,5 @@
 // whose RetryAt says when to come back.
 //
 // The client keeps no goroutine of its own and runs inside [testing/synctest].
+// It reuses its timers, so a client that was used in a bubble must not be used outside it.
 package polite

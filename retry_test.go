@@ -234,6 +234,10 @@ func TestFromRetryableHTTPKeepsAttemptsAndWaits(t *testing.T) {
 		r.wantStatus(r.get(site), 505)
 		r.wantArrivals(0, sec, 3*sec, 6*sec)
 	})
+	old.CheckRetry = retryablehttp.ErrorPropagatedRetryPolicy
+	play(t, polite.Policy{Retry: polite.FromRetryableHTTP(old)}, script(status(502), ok), func(r *rig) {
+		r.wantStatus(r.get(site), 200)
+	})
 	play(t, polite.Policy{Retry: polite.FromRetryableHTTP(&retryablehttp.Client{})}, always(status(500)), func(r *rig) {
 		r.get(site)
 		r.wantHits(1)

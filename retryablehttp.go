@@ -1,6 +1,7 @@
 package polite
 
 import (
+	"context"
 	"net/http"
 	"time"
 
@@ -20,7 +21,12 @@ func FromRetryableHTTP(c *retryablehttp.Client) Retry {
 		Attempts:  max(c.RetryMax+1, c.RetryMax, 1), // RetryMax+1 may overflow
 		BaseDelay: min(max(c.RetryWaitMin, time.Microsecond), most),
 		MaxDelay:  most,
-		Check:     c.CheckRetry,
+	}
+	if check := c.CheckRetry; check != nil {
+		r.Check = func(ctx context.Context, resp *http.Response, err error) (bool, error) {
+			retry, _ := check(ctx, resp, err) // there, an error does not stop a retry, and ErrorPropagatedRetryPolicy gives both
+			return retry, nil
+		}
 	}
 	if backoff := c.Backoff; backoff != nil {
 		r.Backoff = func(base, most time.Duration, attempt int, resp *http.Response) time.Duration {

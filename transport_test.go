@@ -85,6 +85,27 @@ func TestShortOutageOfAPacedHostLosesNoCall(t *testing.T) {
 	}
 }
 
+func TestFailingCallYieldsOnlySoLong(t *testing.T) {
+	for _, tt := range []struct{ deadline, thirdAttempt time.Duration }{{time.Hour, 7 * sec}, {4500 * time.Millisecond, 4 * sec}} {
+		handler := func(h hit) reply {
+			if h.Path != "/first" {
+				return status(408) // which says nothing of the host's health
+			}
+			return status(503)
+		}
+		play(t, polite.Policy{Rate: 1, Retry: polite.Retry{Attempts: 3}}, handler, func(r *rig) {
+			ctx, cancel := context.WithTimeout(r.Context(), tt.deadline)
+			defer cancel()
+			first := r.start(ctx, site+"/first")
+			for range 20 {
+				defer r.start(r.Context(), site)()
+			}
+			r.wantStatus(first(), 503)
+			r.wantBetween("the third attempt", r.Now(), tt.thirdAttempt, tt.thirdAttempt)
+		})
+	}
+}
+
 func TestFlakyHostServesNearlyAllCalls(t *testing.T) {
 	dice := rand.New(rand.NewPCG(1, 2))
 	flaky := func(hit) reply {

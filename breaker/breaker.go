@@ -114,12 +114,8 @@ func (b *Breaker) Hold(now time.Time) (since, until time.Time, probing bool) {
 	return since, until, probing
 }
 
-// Failing reports whether a call has failed within MaxCooldown, and none has succeeded since.
-func (b *Breaker) Failing(now time.Time) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.machine != nil && now.Sub(b.lastFail) < b.settings.MaxCooldown
-}
+// Failing reports whether a call has failed since the last success.
+func (b *Breaker) Failing() bool { return b.troubled.Load() }
 
 func (b *Breaker) probingLocked(now time.Time) bool {
 	return b.probeDone != nil && now.Sub(b.probeFrom) < probeLease

@@ -38,6 +38,7 @@ type Call struct {
 	entered   bool          // this gate has seen it before
 	pauseMark time.Duration // the gate's paused time at that arrival
 	tries     int           // attempts admitted
+	yields    int           // turns that it has offered to calls with fewer
 	number    uint64        // of the latest among all of the gate's
 	alone     int           // throttles that were put down to the call
 	wave      uint64        // pauses begun before the latest attempt

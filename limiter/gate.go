@@ -27,7 +27,7 @@ type Guard interface {
 	// moment; the guard's owner then calls [Gate.Recheck].
 	Hold(now time.Time) (since, until time.Time, early bool)
 	// Failing reports whether the guard may be about to shut.
-	Failing(now time.Time) bool
+	Failing() bool
 	// Pass notes that an attempt starts, and returns [Call.Ticket].
 	Pass(now time.Time) uint64
 }
@@ -254,7 +254,7 @@ func (g *Gate) admitLocked(c *Call, now time.Time) bool {
 		!g.ledger.hold(now, g.unanswered).IsZero() || !g.bucket.take(now, g.limits.Jitter) {
 		return false
 	}
-	if !shut.IsZero() || g.pause.steps > 1 || c.tries > 1 && g.Guard != nil && g.Guard.Failing(now) {
+	if !shut.IsZero() || g.pause.steps > 1 || g.yieldsLocked(c, now) {
 		c = g.queue.leastTried(c)
 		c.nudge()
 	}
@@ -272,6 +272,19 @@ func (g *Gate) admitLocked(c *Call, now time.Time) bool {
 	if !shut.IsZero() {
 		g.sweepLocked(now) // those behind now wait for this attempt's result
 	}
+	return true
+}
+
+// maxYields is how often a call gives up its turn because the guard may be about to shut.
+const maxYields = 5
+
+// yieldsLocked reports whether c should save its remaining attempts, and if so
+// counts that. It does not if the next turn would come too late for it.
+func (g *Gate) yieldsLocked(c *Call, now time.Time) bool {
+	if c.tries < 2 || c.yields == maxYields || g.Guard == nil || !g.Guard.Failing() || c.misses(g.bucket.due(now, 0)) {
+		return false
+	}
+	c.yields++
 	return true
 }
 

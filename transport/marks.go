@@ -27,20 +27,21 @@ func (m *marks) Value(key any) any {
 
 // set returns parent with the marks.
 func (m *marks) set(parent context.Context, retrying bool, trace *httptrace.ClientTrace) context.Context {
-	if traceKey == nil || httptrace.ContextClientTrace(parent) != nil { // only httptrace can join two traces
+	if httptrace.ContextClientTrace(parent) != nil { // only httptrace can join two traces
 		parent, trace = httptrace.WithClientTrace(parent, trace), nil
 	}
 	*m = marks{parent, retrying, trace}
 	return m
 }
 
-// traceKey is what httptrace asks a context for.
+// traceKey is the key that httptrace asks a context for, and does not export.
 var traceKey = func() any {
 	var asked lastKey
 	httptrace.ContextClientTrace(&asked)
 	return asked.key
 }()
 
+// A lastKey is a context that notes what it is asked for.
 type lastKey struct {
 	context.Context
 	key any

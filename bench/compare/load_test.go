@@ -50,7 +50,7 @@ func unknownLimitWithOneSlot(t *testing.T, c contender) []cell {
 	server := testserver.New(tenASecond())
 	succeeded := work(t.Context(), c.client(server, rivals.Settings{Concurrency: 1, SharedPause: true}), 50, 500)
 	return []cell{
-		atMost("The same with one slot, and by hand a shared pause: 429s", count(server.Hits(), 429), 55),
+		atMost("The same with one slot, and a shared pause built for the last two: 429s", count(server.Hits(), 429), 55),
 		{"... calls that succeed", fmt.Sprintf("%.0f%%", float64(succeeded)/5), succeeded == 500},
 		{"... time taken", seconds(server.Now()), server.Now() < time.Minute},
 	}

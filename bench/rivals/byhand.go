@@ -29,7 +29,7 @@ func ByHand(base http.RoundTripper, s Settings) http.RoundTripper {
 	if s.SharedPause {
 		h.pause = new(pause)
 	}
-	return retrying(h, func(ctx context.Context, resp *http.Response, err error) (bool, error) {
+	return retrying(&http.Client{Transport: h}, func(ctx context.Context, resp *http.Response, err error) (bool, error) {
 		if errors.Is(err, gobreaker.ErrOpenState) {
 			return false, nil
 		}

@@ -1,6 +1,7 @@
 package rivals
 
 import (
+	"errors"
 	"net/http"
 	"time"
 
@@ -21,6 +22,9 @@ func Failsafe(base http.RoundTripper, s Settings) http.RoundTripper {
 	policies := []failsafe.Policy[*http.Response]{failsafeRetry()}
 	if s.Concurrency > 0 {
 		policies = append(policies, bulkhead.NewBuilder[*http.Response](uint(s.Concurrency)).WithMaxWaitTime(patience).Build())
+	}
+	if s.SharedPause {
+		policies = append(policies, failsafePause()...)
 	}
 	if s.Rate > 0 {
 		policies = append(policies, failsafeLimiter(s).WithMaxWaitTime(patience).Build())
@@ -46,6 +50,26 @@ func failsafeRetry() retrypolicy.RetryPolicy[*http.Response] {
 			}
 		}).
 		Build()
+}
+
+// failsafePause is a second breaker, which a 429 opens for its Retry-After, and a retry that waits for it.
+func failsafePause() []failsafe.Policy[*http.Response] {
+	breaker := circuitbreaker.NewBuilder[*http.Response]().
+		HandleIf(func(resp *http.Response, _ error) bool {
+			return resp != nil && resp.StatusCode == http.StatusTooManyRequests
+		}).
+		WithDelayFunc(failsafehttp.DelayFunc).
+		Build()
+	wait := retrypolicy.NewBuilder[*http.Response]().
+		HandleIf(func(_ *http.Response, err error) bool {
+			return errors.Is(err, circuitbreaker.ErrOpen) && breaker.IsOpen()
+		}).
+		WithMaxAttempts(-1).
+		WithDelayFunc(func(failsafe.ExecutionAttempt[*http.Response]) time.Duration {
+			return breaker.RemainingDelay() + time.Millisecond
+		}).
+		Build()
+	return []failsafe.Policy[*http.Response]{wait, breaker}
 }
 
 // failsafeLimiter comes as near to a token bucket as failsafe-go does: even gaps, or a burst in each fixed window.

@@ -8,12 +8,12 @@ import (
 
 // Retryable returns go-retryablehttp, which has no limits and so ignores the settings.
 func Retryable(base http.RoundTripper, _ Settings) http.RoundTripper {
-	return retrying(base, retryablehttp.DefaultRetryPolicy)
+	return retrying(&http.Client{Transport: base, Timeout: attemptTimeout}, retryablehttp.DefaultRetryPolicy)
 }
 
-func retrying(base http.RoundTripper, check retryablehttp.CheckRetry) http.RoundTripper {
+func retrying(client *http.Client, check retryablehttp.CheckRetry) http.RoundTripper {
 	return &retryablehttp.RoundTripper{Client: &retryablehttp.Client{
-		HTTPClient:   &http.Client{Transport: base},
+		HTTPClient:   client,
 		RetryMax:     attempts - 1,
 		RetryWaitMin: baseDelay,
 		RetryWaitMax: maxDelay,

@@ -28,7 +28,7 @@ const (
 type Settings struct {
 	Rate               float64 // attempts a second
 	Burst, Concurrency int
-	// SharedPause has ByHand hold all calls for the Retry-After seconds of a 429.
+	// SharedPause has ByHand and Failsafe hold all calls for the Retry-After seconds of a 429.
 	SharedPause bool
 }
 

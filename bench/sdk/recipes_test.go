@@ -53,12 +53,14 @@ func newCollector(client *http.Client, opts ...colly.CollectorOption) *colly.Col
 }
 
 func newResty(client *http.Client) *resty.Client {
-	return resty.NewWithClient(&http.Client{Transport: client.Transport})
+	return resty.New().SetTransport(client.Transport)
 }
 
 func newOAuth2(ctx context.Context, conf *oauth2.Config, token *oauth2.Token, cfg polite.Config) (*http.Client, error) {
 	ctx = context.WithValue(ctx, oauth2.HTTPClient, &http.Client{Timeout: 30 * time.Second})
-	return polite.Wrap(&http.Client{Transport: &oauth2.Transport{Source: conf.TokenSource(ctx, token)}}, cfg)
+	base := http.DefaultTransport.(*http.Transport).Clone()
+	base.MaxIdleConnsPerHost = 100 // as many as Concurrency
+	return polite.Wrap(&http.Client{Transport: &oauth2.Transport{Base: base, Source: conf.TokenSource(ctx, token)}}, cfg)
 }
 
 // unlessTokenRefused is a value for Retry.Check.

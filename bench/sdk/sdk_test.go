@@ -136,6 +136,17 @@ func TestGitHubStillReportsASpentQuota(t *testing.T) {
 	srv.wantHits(t, 1)
 }
 
+func TestRestyRecipeKeepsCookies(t *testing.T) {
+	srv := serve(t, func(_ int, w http.ResponseWriter, _ *http.Request) { w.Header().Set("Set-Cookie", "a=b") })
+	sdk := newResty(polite.Must(polite.NewClient(quick())))
+	for range 2 {
+		polite.Must(sdk.R().SetContext(bounded(t)).Get(srv.url))
+	}
+	if got := srv.hits()[1].header.Get("Cookie"); got != "a=b" {
+		t.Errorf("the second request has the cookies %q, want a=b", got)
+	}
+}
+
 func TestAWSRecipeFollowsNoRedirect(t *testing.T) {
 	srv := serve(t, func(_ int, w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, "/elsewhere", http.StatusMovedPermanently)

@@ -9,13 +9,13 @@
 //
 //   - Concurrency, at the server: the requests being served that the client has
 //     not given up are within the limit, or one in force since the youngest was ready.
-//   - Rate: in any span T at most Burst + Rate*T requests, plus one for each slot,
-//     leave the client; the same holds for those that arrive and are not given up.
+//   - Rate: in any span T at most Burst + Rate*T requests, plus the most slots that
+//     a host can have, leave the client; so too for those that arrive and are not given up.
 //   - Retry-After, at the server: from the client's report of a 429 to the end of
 //     its wait, only requests that could have had another slot already arrive.
 //   - A POST is applied at most once, and once if its call ends in a 200.
-//   - A body that ends without an error is whole and is the call's own, and no
-//     timeout comes before its time.
+//   - A body that ends without an error or a cancellation is whole and is the call's
+//     own, and no timeout comes before its time.
 //   - Afterwards no slot, waiter, connection or goroutine is left, and the heap
 //     is within 1 MiB of its size after a warm-up.
 //

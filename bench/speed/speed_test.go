@@ -22,13 +22,27 @@ import (
 // unreachable turns every layer on, with limits that never bind.
 var unreachable = rivals.Settings{Rate: 1e9, Burst: 1e6, Concurrency: 100}
 
-// noop is a base that answers at once, with this body.
-type noop string
+// noop is a base that answers at once.
+type noop struct {
+	body   string
+	header http.Header
+}
 
-func (body noop) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp := &http.Response{StatusCode: http.StatusOK, Body: http.NoBody, ContentLength: int64(len(body)), Request: req}
-	if body != "" {
-		resp.Body = io.NopCloser(strings.NewReader(string(body)))
+var (
+	empty = noop{}
+	small = noop{body: "ok"}
+	// typical has the headers of an ordinary API, which polite searches for a quota.
+	typical = noop{"ok", http.Header{
+		"Cache-Control": {"no-cache"}, "Content-Length": {"2"}, "Content-Type": {"application/json"}, "Etag": {`"1"`},
+		"Date": {"Mon, 02 Jan 2006 15:04:05 GMT"}, "Referrer-Policy": {"origin"}, "Server": {"nginx"}, "Vary": {"Accept"},
+		"Strict-Transport-Security": {"max-age=1"}, "X-Content-Type-Options": {"nosniff"}, "X-Frame-Options": {"deny"}, "X-Request-Id": {"1"},
+	}}
+)
+
+func (n noop) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp := &http.Response{StatusCode: http.StatusOK, Header: n.header, Body: http.NoBody, ContentLength: int64(len(n.body)), Request: req}
+	if n.body != "" {
+		resp.Body = io.NopCloser(strings.NewReader(n.body))
 	}
 	return resp, nil
 }
@@ -90,9 +104,9 @@ func race(b *testing.B, runners ...runner) {
 
 func BenchmarkSuccess(b *testing.B) {
 	const calls = 10_000 // enough for each round to pay for its own garbage
-	for _, base := range []noop{"", "ok"} {
+	for _, base := range []noop{empty, small, typical} {
 		for _, ctx := range []context.Context{context.Background(), b.Context()} {
-			b.Run(fmt.Sprintf("body=%t/cancellable=%t", base != "", ctx.Done() != nil), func(b *testing.B) {
+			b.Run(fmt.Sprintf("body=%t/headers=%d/cancellable=%t", base.body != "", len(base.header), ctx.Done() != nil), func(b *testing.B) {
 				req := request(ctx, "http://api.example.test/v1/items")
 				over := func(name string, rt http.RoundTripper) runner {
 					return runner{name, calls, func() { share(1, calls, func(int) { call(rt, req) }) }}
@@ -135,7 +149,7 @@ func BenchmarkLoopback(b *testing.B) {
 // overHosts returns a runner whose workers go round so many hosts, all of them known already.
 func overHosts(hosts, workers int) runner {
 	const calls = 100_000
-	rt, reqs := rivals.Polite(noop(""), unreachable), make([]*http.Request, hosts)
+	rt, reqs := rivals.Polite(empty, unreachable), make([]*http.Request, hosts)
 	for i := range reqs {
 		reqs[i] = request(context.Background(), fmt.Sprintf("http://host-%d.test/", i))
 		call(rt, reqs[i])
@@ -153,7 +167,7 @@ func BenchmarkHosts(b *testing.B) { race(b, overHosts(100_000, 1), overHosts(10_
 
 // overWaiters returns a runner that queues so many calls behind one slot, and then lets them through.
 func overWaiters(n int) runner {
-	t := polite.Must(polite.NewTransport(noop("ok"), polite.Config{Default: polite.Policy{Concurrency: 1}}))
+	t := polite.Must(polite.NewTransport(small, polite.Config{Default: polite.Policy{Concurrency: 1}}))
 	req := request(context.Background(), "http://site.test/")
 	return runner{fmt.Sprintf("%dwaiters", n), n, func() {
 		holder := polite.Must(t.RoundTrip(req))
@@ -180,7 +194,7 @@ type stopwatch struct {
 
 func (s *stopwatch) RoundTrip(req *http.Request) (*http.Response, error) {
 	s.at[s.n.Add(1)-1] = time.Since(s.began)
-	return noop("").RoundTrip(req)
+	return empty.RoundTrip(req)
 }
 
 // BenchmarkPacing reports the pace as a share of the rate, and by how many
