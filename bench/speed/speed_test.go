@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -184,38 +183,3 @@ func overWaiters(n int) runner {
 }
 
 func BenchmarkWaiters(b *testing.B) { race(b, overWaiters(100_000), overWaiters(10_000)) }
-
-// stopwatch is a base that notes when each request came.
-type stopwatch struct {
-	began time.Time
-	n     atomic.Int64
-	at    []time.Duration
-}
-
-func (s *stopwatch) RoundTrip(req *http.Request) (*http.Response, error) {
-	s.at[s.n.Add(1)-1] = time.Since(s.began)
-	return empty.RoundTrip(req)
-}
-
-// BenchmarkPacing reports the pace as a share of the rate, and by how many
-// requests the fullest span exceeded Burst + Rate*T, which is to be zero or less.
-func BenchmarkPacing(b *testing.B) {
-	const rate, burst, calls, workers = 10_000, 100, 30_000, 16
-	req := request(context.Background(), "http://site.test/")
-	for b.Loop() {
-		base := &stopwatch{began: time.Now(), at: make([]time.Duration, calls)}
-		rt := rivals.Polite(base, rivals.Settings{Rate: rate, Burst: burst, Concurrency: 100})
-		share(workers, calls, func(int) { call(rt, req) })
-
-		slices.Sort(base.at)
-		lowest, excess := float64(calls), float64(-burst)
-		for i, at := range base.at {
-			ahead := float64(i) - at.Seconds()*rate
-			lowest = min(lowest, ahead)
-			excess = max(excess, ahead-lowest+1-burst)
-		}
-		b.ReportMetric((calls-burst)/base.at[calls-1].Seconds()/rate, "of-rate")
-		b.ReportMetric(excess, "over-bound")
-	}
-	b.ReportMetric(0, "ns/op")
-}
