@@ -1,6 +1,7 @@
 package polite_test
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -419,7 +420,7 @@ func (s propSeen) wantSlotsRespected() {
 
 func (s propSeen) wantPausesRespected() {
 	throttles := 0
-	for _, a := range slices.SortedStableFunc(slices.Values(s.attempts), func(a, b *propAttempt) int { return int(a.answered - b.answered) }) {
+	for _, a := range slices.SortedStableFunc(slices.Values(s.attempts), func(a, b *propAttempt) int { return cmp.Compare(a.answered, b.answered) }) {
 		end := s.pauseEnd(a)
 		if a.throttled() {
 			throttles++
