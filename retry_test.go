@@ -234,6 +234,11 @@ func TestFromRetryableHTTPKeepsAttemptsAndWaits(t *testing.T) {
 		r.wantStatus(r.get(site), 505)
 		r.wantArrivals(0, sec, 3*sec, 6*sec)
 	})
+	old.RetryWaitMin, old.RetryWaitMax, old.Backoff = 2*sec, 0, retryablehttp.LinearJitterBackoff
+	play(t, polite.Policy{Retry: polite.FromRetryableHTTP(old)}, always(status(500)), func(r *rig) {
+		r.get(site)
+		r.wantArrivals(0, 2*sec, 6*sec, 12*sec)
+	})
 	old.CheckRetry = retryablehttp.ErrorPropagatedRetryPolicy
 	play(t, polite.Policy{Retry: polite.FromRetryableHTTP(old)}, script(status(502), ok), func(r *rig) {
 		r.wantStatus(r.get(site), 200)

@@ -29,7 +29,11 @@ func FromRetryableHTTP(c *retryablehttp.Client) Retry {
 		}
 	}
 	if backoff := c.Backoff; backoff != nil {
+		waitMin, waitMax := c.RetryWaitMin, c.RetryWaitMax
 		r.Backoff = func(base, most time.Duration, attempt int, resp *http.Response) time.Duration {
+			if base == r.BaseDelay && most == r.MaxDelay { // unchanged since, so it gets the values that it was written for
+				base, most = waitMin, waitMax
+			}
 			return backoff(base, most, attempt, withoutRetryAfter(resp))
 		}
 	}

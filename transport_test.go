@@ -106,6 +106,20 @@ func TestFailingCallYieldsOnlySoLong(t *testing.T) {
 	}
 }
 
+func TestFailingCallWithADeadlineKeepsTheLastSlot(t *testing.T) {
+	p := polite.Policy{Concurrency: 1, Retry: polite.Retry{BaseDelay: time.Millisecond}}
+	neutral := status(408).After(sec)
+	play(t, p, script(status(502).After(sec), neutral, status(502), neutral, ok.After(sec), ok.After(time.Minute/2)), func(r *rig) {
+		ctx, cancel := context.WithTimeout(r.Context(), 5*sec)
+		defer cancel()
+		first := r.start(ctx, site)
+		for range 4 {
+			defer r.start(polite.WithOverride(r.Context(), polite.Override{Attempts: 1}), site)()
+		}
+		r.wantStatus(first(), 200)
+	})
+}
+
 func TestFlakyHostServesNearlyAllCalls(t *testing.T) {
 	dice := rand.New(rand.NewPCG(1, 2))
 	flaky := func(hit) reply {

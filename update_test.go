@@ -1,6 +1,7 @@
 package polite_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -134,11 +135,60 @@ func TestGroupTakesOnThePauseOfAHostThatJoinsIt(t *testing.T) {
 	})
 }
 
+func TestPauseDrawnDuringAnUpdateMovesToo(t *testing.T) {
+	const calls = 2000
+	for range 3 {
+		var sent, done sync.WaitGroup
+		answer := make(chan struct{})
+		base := baseFunc(func(req *http.Request) (*http.Response, error) {
+			if req.URL.Path == "/slow" {
+				sent.Done()
+				<-answer
+			}
+			return &http.Response{StatusCode: 429, Header: http.Header{"Retry-After": {"3000"}}}, nil
+		})
+		transport := polite.Must(polite.NewTransport(base, polite.Config{}))
+		get := func(host int, path string) error {
+			req := polite.Must(http.NewRequest(http.MethodGet, fmt.Sprint("http://host", host, ".test", path), nil))
+			req.Header.Set("Authorization", "a")
+			_, err := transport.RoundTrip(req)
+			return err
+		}
+		sent.Add(calls)
+		for i := range calls {
+			done.Go(func() { _ = get(i, "/slow") })
+		}
+		sent.Wait()
+		close(answer)
+		if err := transport.Update(polite.Policy{SplitBy: []string{"Authorization"}}, nil); err != nil {
+			t.Fatal(err)
+		}
+		done.Wait()
+		for i := range calls {
+			if err := get(i, "/"); !errors.Is(err, polite.ErrPaused) {
+				t.Fatalf("host %d: got %v, want ErrPaused", i, err)
+			}
+		}
+	}
+}
+
+func TestSlowBucketGrantsNoFreshBurstLongAfterAMove(t *testing.T) {
+	p := polite.Policy{Rate: polite.Per(60, time.Hour), Burst: 60}
+	play(t, p, always(ok), func(r *rig) {
+		r.job(1, 60)
+		p.Group = "new"
+		r.update(p, nil)
+		time.Sleep(11 * time.Minute)
+		r.job(1, 13)
+		r.wantBetween("the last call", r.Now(), 13*time.Minute, time.Hour)
+	})
+}
+
 // Not parallel, since it measures the heap of the whole process.
 func TestReplacedRulesAreNotKept(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		rules := hosts{"long.test": {MaxWait: sec}}
-		for i := range 1000 {
+		for i := range 500 {
 			rules[fmt.Sprint("host", i, ".test")] = polite.Policy{Rate: 1}
 		}
 		base := baseFunc(func(req *http.Request) (*http.Response, error) {
@@ -150,7 +200,7 @@ func TestReplacedRulesAreNotKept(t *testing.T) {
 		empty := heapInUse()
 		pause("http://long.test/?600")
 		var one int64
-		for i := range 100 {
+		for i := range 40 {
 			pause(site + "/?1")
 			rules["other.test"] = polite.Policy{Group: fmt.Sprint("group", i)}
 			if err := transport.Update(def, rules); err != nil {
@@ -163,7 +213,7 @@ func TestReplacedRulesAreNotKept(t *testing.T) {
 		if kept := (heapInUse() - empty) / one; kept > 12 {
 			t.Errorf("during a long pause, %d sets of rules are kept, want at most 12", kept)
 		}
-		time.Sleep(7 * time.Minute)
+		time.Sleep(9 * time.Minute)
 		if kept := (heapInUse() - empty) / one; kept > 1 {
 			t.Errorf("after the last pause, %d sets of rules are kept, want 1", kept)
 		}

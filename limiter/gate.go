@@ -232,8 +232,10 @@ func (g *Gate) guardHold(now time.Time) (since, until time.Time, early bool) {
 	return g.Guard.Hold(now)
 }
 
-func (g *Gate) fullLocked() bool {
-	return g.limits.Concurrency > 0 && g.inFlight >= max(g.limits.Concurrency/g.splitLocked(), 1)
+func (g *Gate) fullLocked() bool { return g.fullWithLocked(g.inFlight) }
+
+func (g *Gate) fullWithLocked(attempts int) bool {
+	return g.limits.Concurrency > 0 && attempts >= max(g.limits.Concurrency/g.splitLocked(), 1)
 }
 
 // splitLocked returns the number by which the limits are divided.
@@ -279,9 +281,12 @@ func (g *Gate) admitLocked(c *Call, now time.Time) bool {
 const maxYields = 5
 
 // yieldsLocked reports whether c should save its remaining attempts, and if so
-// counts that. It does not if the next turn would come too late for it.
+// counts that. It does not if the next turn might come too late for it.
 func (g *Gate) yieldsLocked(c *Call, now time.Time) bool {
-	if c.tries < 2 || c.yields == maxYields || g.Guard == nil || !g.Guard.Failing() || c.misses(g.bucket.due(now, 0)) {
+	if c.tries < 2 || c.yields == maxYields || g.Guard == nil || !g.Guard.Failing() {
+		return false
+	}
+	if !c.Deadline.IsZero() && (g.fullWithLocked(g.inFlight+1) || c.misses(g.bucket.due(now, 0))) {
 		return false
 	}
 	c.yields++

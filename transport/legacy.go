@@ -22,13 +22,13 @@ type legacy struct {
 	resumed    sync.Map                  // of hosts and groups
 }
 
-func (r *Router) legacy(routing Routing, now time.Time) *legacy {
+func (r *Router) legacy(routing Routing) *legacy {
 	l := &legacy{routing: routing, states: map[string]limiter.Status{}}
 	for s := range r.table.all() {
 		if lanes, _, _ := s.sample(); len(lanes) > 0 {
 			if status := lanes[0].gate.Status(); !status.RestedAt.IsZero() || !status.PausedUntil.IsZero() {
 				l.states[s.key] = status
-				l.until = later(l.until, status.PausedUntil, now.Add(min(status.RestedAt.Sub(now), idleLife)))
+				l.until = later(l.until, status.PausedUntil, status.RestedAt)
 			}
 		}
 	}

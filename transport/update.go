@@ -29,7 +29,7 @@ func (r *Router) Update(routing Routing, rescoped bool) {
 	e := &epoch{routing: routing, number: old.number + 1, layout: old.layout, past: old.past}
 	if rescoped {
 		e.layout++
-		if l := r.legacy(old.routing, now); len(l.states) > 0 {
+		if l := r.legacy(old.routing); len(l.states) > 0 {
 			e.past = l.addTo(e.past, now)
 			time.AfterFunc(l.until.Sub(now), r.dropLegacies)
 		}
@@ -93,6 +93,9 @@ func (c *call) follow() {
 // forwardPause hands a pause that the call has just drawn to the state that
 // its request was moved to while it was in flight, if it was.
 func (c *call) forwardPause() {
+	if r, ok := c.entry.(*Router); ok {
+		r.awaitUpdate()
+	}
 	heir := call{req: c.req, host: c.host, entry: c.entry, route: c.route, state: c.state, lanes: c.lanes, layout: c.layout}
 	heir.state.calls.Add(1)
 	heir.follow()
@@ -100,6 +103,12 @@ func (c *call) forwardPause() {
 	if heir.state != c.state {
 		heir.lanes[0].gate.Inherit(c.lanes[0].gate.Status())
 	}
+}
+
+// awaitUpdate waits for an update that is under way, which may have read a state before its latest pause.
+func (r *Router) awaitUpdate() {
+	r.updating.Lock()
+	defer r.updating.Unlock()
 }
 
 // Resume lifts the pauses and closes the breakers of the named hosts, in
