@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"sync"
 	"testing"
@@ -231,6 +232,7 @@ func heapInUse() int64 {
 
 func TestMillionHostsKeepMemoryBoundedAndForgetNoPause(t *testing.T) {
 	const maxHosts, pausedEvery = 10_000, 5_000
+	defer debug.SetGCPercent(debug.SetGCPercent(800)) // collecting a small heap often is most of the time
 	hosts := 1_000_000
 	if testprog.IsRace() {
 		hosts = 100_000 // a million take it minutes
