@@ -23,8 +23,6 @@ func lineage(t *testing.T, ctx context.Context) []context.Context {
 		t.Cleanup(cancel)
 		return child
 	}
-	_, cancel := context.WithCancel(ctx)
-	cancel()
 	return []context.Context{ctx, derive(ctx), derive(ctx), derive(context.WithValue(ctx, userKey{}, 0))}
 }
 

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -87,13 +86,6 @@ func TestPostWhoseDialIsRefusedIsRetried(t *testing.T) {
 	})
 }
 
-func liveBytes() int64 {
-	runtime.GC()
-	var m runtime.MemStats
-	runtime.ReadMemStats(&m)
-	return int64(m.HeapAlloc)
-}
-
 // Not parallel, since it measures the heap of the whole process.
 func TestGibibyteUploadRunsInConstantMemory(t *testing.T) {
 	const steps, allowed = 4, 16 << 20
@@ -101,14 +93,14 @@ func TestGibibyteUploadRunsInConstantMemory(t *testing.T) {
 	if testprog.IsRace() {
 		size = 64 << 20 // the race detector takes half a minute over a gibibyte
 	}
-	before := liveBytes()
+	before := heapInUse()
 	onBothProtocols(t, func(t *testing.T, p protocol) {
 		w := overSocket(t, p, func(rw http.ResponseWriter, req *http.Request) {
 			var total int64
 			for range steps {
 				n, _ := io.CopyN(io.Discard, req.Body, size/steps)
 				total += n
-				if grown := liveBytes() - before; grown > allowed {
+				if grown := heapInUse() - before; grown > allowed {
 					t.Errorf("after %d MiB the heap has grown by %d MiB", total>>20, grown>>20)
 				}
 			}
