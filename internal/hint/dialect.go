@@ -12,6 +12,7 @@ const (
 	separate   syntax = iota // a header for each number
 	structured               // the IETF field and its policy
 	usedOfSize               // "32/40"
+	byEndpoint               // any number of headers, each named for an endpoint
 )
 
 // A dialect names the headers of one quota, in canonical form. Of several
@@ -26,6 +27,8 @@ type dialect struct {
 }
 
 var dialects = [...]dialect{
+	{syntax: byEndpoint},
+
 	// IETF from revision 07, Cloudflare; Atlassian.
 	{syntax: structured, remaining: "Ratelimit", limit: []string{"Ratelimit-Policy"}},
 	{syntax: structured, remaining: "Beta-Ratelimit", limit: []string{"Beta-Ratelimit-Policy"}},
@@ -64,9 +67,12 @@ var dialects = [...]dialect{
 	{remaining: "X-Hubspot-Ratelimit-Daily-Remaining", limit: []string{"X-Hubspot-Ratelimit-Daily"}},
 }
 
-// endpointPrefix starts the one dialect with no fixed name: Zendesk appends
-// that of the endpoint.
-const endpointPrefix = "Zendesk-Ratelimit-"
+// endpointDialect is the one with no fixed name: Zendesk appends that of the endpoint.
+const endpointDialect dialectSet = 1 << 0
+
+func isEndpoint(name string) bool {
+	return name != "" && name[0] == 'Z' && strings.HasPrefix(name, "Zendesk-Ratelimit-")
+}
 
 func openAI(unit string) dialect {
 	return dialect{
@@ -90,6 +96,9 @@ var triggers, triggerLengths = indexDialects()
 func indexDialects() (byName map[string]dialectSet, lengths [256]uint64) {
 	byName = map[string]dialectSet{}
 	for i, d := range dialects {
+		if d.syntax == byEndpoint {
+			continue
+		}
 		for _, name := range append([]string{d.remaining}, d.reset...) {
 			byName[name] |= 1 << i
 			lengths[ends(name)] |= 1 << (len(name) % 64)
@@ -111,6 +120,13 @@ func (r *reading) dialect(d *dialect, now func() time.Time) {
 	switch d.syntax {
 	case structured:
 		r.structured(r.header[d.remaining], r.header[d.limit[0]])
+		return
+	case byEndpoint:
+		for name := range r.header {
+			if isEndpoint(name) {
+				r.endpoint(name, now)
+			}
+		}
 		return
 	case usedOfSize:
 		used, size, _ := strings.Cut(r.value(d.remaining), "/")

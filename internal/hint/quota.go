@@ -36,15 +36,22 @@ var noQuota = Quota{Remaining: unknown, Reset: unknown}
 // remainder or a reset, or if the response came from a cache. It calls now at
 // most once, and only if there is a reset to read.
 func ReadQuota(h http.Header, now func() time.Time) (q Quota, ok bool) {
-	r := reading{header: h, best: noQuota}
 	var present dialectSet
 	for name := range h {
-		if mayTrigger(name) {
+		if isEndpoint(name) {
+			present |= endpointDialect
+		} else if mayTrigger(name) {
 			present |= triggers[name]
-		} else if strings.HasPrefix(name, endpointPrefix) {
-			r.endpoint(name, now)
 		}
 	}
+	if present == 0 {
+		return noQuota, false
+	}
+	return readQuota(h, present, now)
+}
+
+func readQuota(h http.Header, present dialectSet, now func() time.Time) (Quota, bool) {
+	r := reading{header: h, best: noQuota}
 	for ; present != 0; present &= present - 1 {
 		r.dialect(&dialects[bits.TrailingZeros32(uint32(present))], now)
 	}

@@ -58,6 +58,7 @@ var quotaCases = []struct {
 	{"HubSpot secondly", `X-HubSpot-RateLimit-Secondly: 10 | X-HubSpot-RateLimit-Secondly-Remaining: 9`, window(9, 10, -1)},
 	{"Zendesk account", `X-Rate-Limit: 700 | X-Rate-Limit-Remaining: 650`, window(650, 700, -1)},
 	{"Zendesk endpoint", `ratelimit-remaining: 650 | zendesk-ratelimit-tickets-index: total=100; remaining=99; resets=41`, window(99, 100, 41*sec)},
+	{"Zendesk endpoint that the quick filter takes for Shopify's", `zendesk-ratelimit-bulk-upload: total=5; remaining=1`, window(1, 5, -1)},
 	{"Zendesk endpoints tie", `zendesk-ratelimit-a: total=5; remaining=1 | zendesk-ratelimit-b: total=9; remaining=1`, window(1, 9, -1)},
 	{"known remainder beats unknown", `RateLimit-Reset: 5 | X-RateLimit-Remaining: 8`, window(8, -1, -1)},
 	{"limit alone", `X-RateLimit-Limit: 60`, noQuota},
@@ -135,7 +136,7 @@ func FuzzReadQuota(f *testing.F) {
 		}
 	}
 	f.Add(gitHub, `"a";r=1;t=2;pk=:YQ==:`)
-	names := slices.AppendSeq([]string{"Ratelimit-Policy", endpointPrefix + "A"}, maps.Keys(triggers))
+	names := slices.AppendSeq([]string{"Ratelimit-Policy", "Zendesk-Ratelimit-A"}, maps.Keys(triggers))
 	f.Fuzz(func(t *testing.T, lines, value string) {
 		h := block(lines)
 		for _, name := range names {
