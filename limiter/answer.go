@@ -22,7 +22,7 @@ type News struct {
 
 // Answered tells the gate what came of c's attempt. Where pauses, learning or
 // quotas are wanted, it must follow every successful Enter, before Leave.
-func (g *Gate) Answered(c *Call, a Answer) (news News) {
+func (g *Gate) Answered(c *Call, a Answer) News {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.unanswered--
@@ -30,8 +30,13 @@ func (g *Gate) Answered(c *Call, a Answer) (news News) {
 		g.pause.succeeded()
 	}
 	if !a.Throttled && !a.HasQuota && g.learner == nil && g.ledger == nil {
-		return news // a healthy host needs no clock
+		return News{} // a healthy host needs no clock
 	}
+	return g.heedLocked(c, a)
+}
+
+// heedLocked takes in an answer that may bear on the pace.
+func (g *Gate) heedLocked(c *Call, a Answer) (news News) {
 	now, fresh := time.Now(), c.wave == g.pause.waves
 
 	wait := a.Wait

@@ -104,7 +104,9 @@ func (g *Gate) Enter(ctx context.Context, c *Call) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := time.Now() // read under the lock, so that the bucket never sees time go back
-	now = g.peekLocked(now)
+	if g.link != nil {
+		now = g.peekLocked(now)
+	}
 	isNew := !c.entered
 	if isNew {
 		g.forgetLocked(now)
@@ -114,13 +116,15 @@ func (g *Gate) Enter(ctx context.Context, c *Call) error {
 		}
 		g.youngest = max(g.youngest, c.age)
 	}
-	before, ahead := g.queue.place(c)
-	if ahead == 0 && g.link == nil && g.admitLocked(c, now) {
-		if c.admitted {
-			return nil
-		}
-		before, ahead = g.queue.place(c)
+	if g.queue.leads(c) && g.link == nil && g.admitLocked(c, now) && c.admitted {
+		return nil
 	}
+	return g.queueLocked(ctx, c, now, isNew)
+}
+
+// queueLocked is Enter for a call that cannot go at once.
+func (g *Gate) queueLocked(ctx context.Context, c *Call, now time.Time, isNew bool) error {
+	before, ahead := g.queue.place(c)
 	if r := g.refusalLocked(c, now, now, ahead); r != nil {
 		return r
 	}

@@ -67,6 +67,9 @@ func (q *queue) remove(c *Call) {
 	q.len--
 }
 
+// leads reports whether none would be ahead of c.
+func (q *queue) leads(c *Call) bool { return q.head == nil || c.age <= q.head.age }
+
 func (q *queue) holds(c *Call) bool { return c == q.head || c.prev != nil }
 
 func (q *queue) wakeHead() {

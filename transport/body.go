@@ -18,7 +18,7 @@ func (w *watch) wrap(c *call, resp *http.Response) {
 		w.limits = slotOnly
 	}
 	w.phase, w.since = idle, c.answered.Sub(w.start)
-	w.planLocked(w.since)
+	w.coverLocked()
 	w.mu.Unlock()
 
 	resp.Body = w

@@ -38,7 +38,7 @@ type Route struct {
 	robots    bool
 	retries   bool
 	baseDelay time.Duration
-	total     time.Duration
+	total     time.Duration // zero without a Timeouts layer
 	maxWait   time.Duration
 	maxPause  time.Duration
 	paced     *queue // the outermost so far with a RateLimit layer
@@ -46,7 +46,7 @@ type Route struct {
 
 // NewRoute stacks layers, outermost first, for a [Router].
 func NewRoute(layers ...Layer) (*Route, error) {
-	r := &Route{top: sender{}, baseDelay: setting.BaseDelay, maxWait: setting.MaxWait, maxPause: setting.MaxPause}
+	r := &Route{top: new(sender), baseDelay: setting.BaseDelay, maxWait: setting.MaxWait, maxPause: setting.MaxPause}
 	var errs []error
 	for _, l := range slices.Backward(layers) {
 		t := reflect.TypeOf(l)
@@ -59,9 +59,6 @@ func NewRoute(layers ...Layer) (*Route, error) {
 	errs = append(errs, r.errs...)
 	if len(errs) > 0 {
 		return nil, setting.Join("polite", errs)
-	}
-	if r.total != 0 {
-		r.top = &totalTimer{r.top}
 	}
 	return r, nil
 }

@@ -19,7 +19,7 @@ func (l UserAgent) over(next step, r *Route) step {
 // sender ends every route: it makes one attempt and judges it.
 type sender struct{}
 
-func (sender) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
+func (*sender) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
 	out := c.outgoing(ctx)
 	c.state.meter.attempts.Add(1)
 	if c.attempts++; c.attempts > 1 {

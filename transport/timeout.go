@@ -36,32 +36,36 @@ func (l Timeouts) over(next step, r *Route) step {
 }
 
 func (l Timeouts) limits(method string) *limits {
-	return &limits{
+	return newLimits(byPhase{
 		connecting:   cmp.Or(l.Connect, setting.ConnectTimeout),
 		writing:      cmp.Or(l.Write, setting.WriteTimeout),
 		awaiting:     cmp.Or(l.Header, setting.HeaderTimeout(method)),
 		reading:      cmp.Or(l.Read, setting.ReadTimeout),
-		idle:         idleSlot,
 		wholeAttempt: l.Attempt,
-	}
+	})
 }
 
-// A totalTimer applies Timeouts.Total from the top of the route.
-type totalTimer struct{ next step }
-
-func (t *totalTimer) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
-	total := cmp.Or(c.override.Timeout.Total, c.route.total)
-	if total <= 0 {
-		return t.next.roundTrip(ctx, c)
+// top returns the call's first step: the route's, under Timeouts.Total if that applies.
+func (c *call) top() step {
+	if total := cmp.Or(c.override.Timeout.Total, c.route.total); total > 0 && c.route.total != 0 {
+		return totalTimer(total)
 	}
+	return c.route.top
+}
+
+// A totalTimer applies Timeouts.Total to the whole route.
+type totalTimer time.Duration
+
+func (t totalTimer) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
+	total := time.Duration(t)
 	w := &watch{whole: wholeCall}
 	ctx, cancel := context.WithCancelCause(ctx)
-	w.begin(c, &limits{idle: idleSlot, wholeCall: total}, time.Now(), cancel)
+	w.begin(c, newLimits(byPhase{wholeCall: total}), time.Now(), cancel)
 	if !c.misses(total) {
 		c.deadline = w.start.Add(total)
 	}
 	c.body = w.watchUpload(c.body)
-	return w.around(ctx, c, t.next)
+	return w.around(ctx, c, c.route.top)
 }
 
 // An attemptTimer applies the other timeouts.

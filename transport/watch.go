@@ -28,11 +28,28 @@ const (
 	numPhases
 )
 
-// limits holds the time for each phase, where zero or less is none. Many watches share one, so it is never changed.
-type limits [numPhases]time.Duration
+// byPhase holds a time for each phase, where zero or less is none.
+type byPhase [numPhases]time.Duration
+
+// limits are what a watch enforces. Many watches share them, so they are never changed.
+type limits struct {
+	shortest time.Duration
+	of       byPhase
+}
+
+func newLimits(of byPhase) *limits {
+	of[idle] = idleSlot
+	l := &limits{idleSlot, of}
+	for _, limit := range of {
+		if limit > 0 {
+			l.shortest = min(l.shortest, limit)
+		}
+	}
+	return l
+}
 
 // slotOnly is for a watch that cuts nothing.
-var slotOnly = &limits{idle: idleSlot}
+var slotOnly = newLimits(byPhase{})
 
 // A watch follows an attempt, or a whole call, to the end of the response body,
 // which it wraps. It enforces timeouts and owns the slot.
@@ -71,16 +88,7 @@ func (w *watch) begin(c *call, l *limits, now time.Time, cancel context.CancelCa
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.alarm = c.spares.alarm(w)
-	if cancel == nil {
-		return
-	}
-	first := idleSlot // the shortest limit of all, so that a quick attempt never moves the timer
-	for _, limit := range l {
-		if limit > 0 {
-			first = min(first, limit)
-		}
-	}
-	w.armLocked(first, 0)
+	w.armLocked(l.shortest, 0) // so that a quick attempt never moves the timer
 }
 
 // around runs next, and goes on to watch the body of its response.
@@ -101,12 +109,19 @@ func (w *watch) around(ctx context.Context, c *call, next step) (resp *http.Resp
 // enterLocked begins a phase.
 func (w *watch) enterLocked(p phase) {
 	w.phase, w.since = p, time.Since(w.start)
-	w.planLocked(w.since)
+	w.coverLocked()
+}
+
+// coverLocked makes sure that the alarm rings in time for the present phase.
+func (w *watch) coverLocked() {
+	if w.due == 0 || w.due > w.since+w.limits.shortest {
+		w.planLocked(w.since)
+	}
 }
 
 // dueLocked returns the limit that runs out first and when, or zero if none applies.
 func (w *watch) dueLocked() (phase, time.Duration) {
-	whole, limit := w.limits[w.whole], w.limits[w.phase]
+	whole, limit := w.limits.of[w.whole], w.limits.of[w.phase]
 	if w.phase == idle && w.slot == nil {
 		limit = 0
 	}
@@ -140,7 +155,7 @@ func (w *watch) checkLimits() {
 	}
 	expired := overdue && p != idle
 	if expired {
-		w.expired = &timeoutError{p, w.limits[p]}
+		w.expired = &timeoutError{p, w.limits.of[p]}
 	} else {
 		w.planLocked(now)
 	}
@@ -172,7 +187,7 @@ func (w *watch) keep(ctx context.Context, gate *limiter.Gate) bool {
 	if ctx.Done() != nil {
 		w.unwatch = context.AfterFunc(ctx, w.alarm.ring)
 	}
-	w.planLocked(w.since)
+	w.coverLocked()
 	return true
 }
 
