@@ -109,3 +109,25 @@ func TestCallersTraceAndOursBothHearTheBase(t *testing.T) {
 		}
 	})
 }
+
+// HTTP/2 calls a connection idle if another request dialled it and has yet to open its stream.
+func TestHeaderTimeoutLeavesOutTheWaitForAnyConnection(t *testing.T) {
+	for _, info := range []httptrace.GotConnInfo{{}, {Reused: true}, {Reused: true, WasIdle: true}} {
+		synctest.Test(t, func(t *testing.T) {
+			base := baseFunc(func(req *http.Request) (*http.Response, error) {
+				trace := httptrace.ContextClientTrace(req.Context())
+				trace.GetConn("site.test:80")
+				time.Sleep(8 * sec)
+				trace.GotConn(info)
+				<-req.Context().Done()
+				return nil, req.Context().Err()
+			})
+			p := polite.Policy{Retry: once, Timeout: polite.Timeouts{Header: 20 * sec}}
+			began := time.Now()
+			_, err := polite.Must(polite.NewTransport(base, polite.Config{Default: p})).RoundTrip(polite.Must(http.NewRequest(http.MethodGet, site, nil)))
+			if took := time.Since(began); took != 28*sec || !errors.Is(err, polite.ErrTimeout) {
+				t.Errorf("with %+v: got %v after %v, want a timeout after 28s", info, err, took)
+			}
+		})
+	}
+}

@@ -111,21 +111,16 @@ func (w *watch) getConn(string) {
 	}
 }
 
-func (w *watch) gotConn(info httptrace.GotConnInfo) {
+func (w *watch) gotConn(httptrace.GotConnInfo) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.connected = true
-	next := awaiting
-	if w.uploading {
-		next = writing
-	}
 	switch {
 	case w.body != nil:
-	case info.WasIdle && w.phase == connecting: // it was there for the asking, so the clock need not be read again
-		w.phase = next
-		w.coverLocked()
+	case w.uploading:
+		w.enterLocked(writing)
 	default:
-		w.enterLocked(next)
+		w.enterLocked(awaiting)
 	}
 }
 
