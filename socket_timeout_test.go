@@ -140,6 +140,20 @@ func TestSlowConsumerTripsNoPhaseTimeout(t *testing.T) {
 	})
 }
 
+func TestReadTimeoutIsOnTimeAfterTheCallerHasPaused(t *testing.T) {
+	t.Parallel()
+	overPipes(t, serveStall, func(w *wire) {
+		resp := w.open(w.client(polite.Policy{Timeout: polite.Timeouts{Read: 5 * sec}}), w.get("/"))
+		time.Sleep(6 * sec) // by when the next limit in sight is the unread body's 30s
+		began := time.Now()
+		_, err := io.ReadAll(resp.Body)
+		w.wantTimeout(err, "Read")
+		if took := time.Since(began); took != 5*sec {
+			w.Errorf("cut after %v, want 5s", took)
+		}
+	})
+}
+
 func TestAttemptAndTotalCutASlowCaller(t *testing.T) {
 	t.Parallel()
 	for field, timeouts := range map[string]polite.Timeouts{"Attempt": {Attempt: 10 * sec}, "Total": {Total: 10 * sec}} {

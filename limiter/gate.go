@@ -104,9 +104,7 @@ func (g *Gate) Enter(ctx context.Context, c *Call) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := time.Now() // read under the lock, so that the bucket never sees time go back
-	if g.link != nil {
-		now = g.peekLocked(now)
-	}
+	now = g.peekLocked(now)
 	isNew := !c.entered
 	if isNew {
 		g.forgetLocked(now)

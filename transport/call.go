@@ -87,7 +87,7 @@ func (c *call) run() (*http.Response, error) {
 		c.began = time.Now()
 	}
 
-	resp, err := c.top().roundTrip(ctx, c)
+	resp, err := c.roundTrip(ctx)
 
 	c.freeSlots(c.route.queues)
 	if err != nil || c.attempts > 1 || c.uncounted == refused { // it may have waited since

@@ -65,3 +65,20 @@ func TestBadLayerIsAnError(t *testing.T) {
 		}
 	}
 }
+
+func TestTotalOverrideNeedsATimeoutsLayer(t *testing.T) {
+	for layer, want := range map[transport.Layer]time.Duration{transport.Timeouts{}: time.Second, transport.Concurrency{}: time.Minute} {
+		synctest.Test(t, func(t *testing.T) {
+			server := testserver.New(testserver.Always(testserver.Status(200).After(time.Minute)))
+			rt, _ := transport.Chain(server, layer)
+			ctx := transport.WithOverride(t.Context(), transport.Override{Timeout: transport.Timeouts{Total: time.Second}})
+			req, _ := http.NewRequestWithContext(ctx, http.MethodGet, site, nil)
+			if resp, err := rt.RoundTrip(req); err == nil {
+				resp.Body.Close()
+			}
+			if server.Now() != want {
+				t.Errorf("under %T the call took %v, want %v", layer, server.Now(), want)
+			}
+		})
+	}
+}

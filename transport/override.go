@@ -8,7 +8,8 @@ import (
 	"github.com/polite/polite/internal/setting"
 )
 
-// An Override holds one call's exceptions to the settings. Zero fields change nothing.
+// An Override holds one call's exceptions to the settings. Zero fields change nothing,
+// nor does Timeout in a chain without a [Timeouts] layer.
 type Override struct {
 	Attempts   int           // replaces Retry.Attempts
 	Idempotent bool          // the request is safe to repeat, whatever its method

@@ -45,19 +45,12 @@ func (l Timeouts) limits(method string) *limits {
 	})
 }
 
-// top returns the call's first step: the route's, under Timeouts.Total if that applies.
-func (c *call) top() step {
-	if total := cmp.Or(c.override.Timeout.Total, c.route.total); total > 0 && c.route.total != 0 {
-		return totalTimer(total)
+// roundTrip takes the route from its top, within Timeouts.Total if that applies.
+func (c *call) roundTrip(ctx context.Context) (*http.Response, error) {
+	total := cmp.Or(c.override.Timeout.Total, c.route.total)
+	if total <= 0 || c.route.total == 0 {
+		return c.route.top.roundTrip(ctx, c)
 	}
-	return c.route.top
-}
-
-// A totalTimer applies Timeouts.Total to the whole route.
-type totalTimer time.Duration
-
-func (t totalTimer) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
-	total := time.Duration(t)
 	w := &watch{whole: wholeCall}
 	ctx, cancel := context.WithCancelCause(ctx)
 	w.begin(c, newLimits(byPhase{wholeCall: total}), time.Now(), cancel)

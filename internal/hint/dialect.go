@@ -27,7 +27,7 @@ type dialect struct {
 }
 
 var dialects = [...]dialect{
-	{syntax: byEndpoint},
+	{syntax: byEndpoint}, // first, as endpointDialect says
 
 	// IETF from revision 07, Cloudflare; Atlassian.
 	{syntax: structured, remaining: "Ratelimit", limit: []string{"Ratelimit-Policy"}},
@@ -70,6 +70,7 @@ var dialects = [...]dialect{
 // endpointDialect is the one with no fixed name: Zendesk appends that of the endpoint.
 const endpointDialect dialectSet = 1 << 0
 
+// isEndpoint runs on every header, and the first byte spares most of them a call.
 func isEndpoint(name string) bool {
 	return name != "" && name[0] == 'Z' && strings.HasPrefix(name, "Zendesk-Ratelimit-")
 }
