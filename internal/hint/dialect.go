@@ -12,7 +12,6 @@ const (
 	separate   syntax = iota // a header for each number
 	structured               // the IETF field and its policy
 	usedOfSize               // "32/40"
-	byEndpoint               // any number of headers, each named for an endpoint
 )
 
 // A dialect names the headers of one quota, in canonical form. Of several
@@ -27,8 +26,6 @@ type dialect struct {
 }
 
 var dialects = [...]dialect{
-	{syntax: byEndpoint}, // first, as endpointDialect says
-
 	// IETF from revision 07, Cloudflare; Atlassian.
 	{syntax: structured, remaining: "Ratelimit", limit: []string{"Ratelimit-Policy"}},
 	{syntax: structured, remaining: "Beta-Ratelimit", limit: []string{"Beta-Ratelimit-Policy"}},
@@ -67,10 +64,8 @@ var dialects = [...]dialect{
 	{remaining: "X-Hubspot-Ratelimit-Daily-Remaining", limit: []string{"X-Hubspot-Ratelimit-Daily"}},
 }
 
-// endpointDialect is the one with no fixed name: Zendesk appends that of the endpoint.
-const endpointDialect dialectSet = 1 << 0
-
-// isEndpoint runs on every header, and the first byte spares most of them a call.
+// isEndpoint finds the one dialect with no fixed name: Zendesk appends that of
+// the endpoint. It runs on every header, and the first byte spares most of them a call.
 func isEndpoint(name string) bool {
 	return name != "" && name[0] == 'Z' && strings.HasPrefix(name, "Zendesk-Ratelimit-")
 }
@@ -97,9 +92,6 @@ var triggers, triggerLengths = indexDialects()
 func indexDialects() (byName map[string]dialectSet, lengths [256]uint64) {
 	byName = map[string]dialectSet{}
 	for i, d := range dialects {
-		if d.syntax == byEndpoint {
-			continue
-		}
 		for _, name := range append([]string{d.remaining}, d.reset...) {
 			byName[name] |= 1 << i
 			lengths[ends(name)] |= 1 << (len(name) % 64)
@@ -121,13 +113,6 @@ func (r *reading) dialect(d *dialect, now func() time.Time) {
 	switch d.syntax {
 	case structured:
 		r.structured(r.header[d.remaining], r.header[d.limit[0]])
-		return
-	case byEndpoint:
-		for name := range r.header {
-			if isEndpoint(name) {
-				r.endpoint(name, now)
-			}
-		}
 		return
 	case usedOfSize:
 		used, size, _ := strings.Cut(r.value(d.remaining), "/")

@@ -36,22 +36,15 @@ var noQuota = Quota{Remaining: unknown, Reset: unknown}
 // remainder or a reset, or if the response came from a cache. It calls now at
 // most once, and only if there is a reset to read.
 func ReadQuota(h http.Header, now func() time.Time) (q Quota, ok bool) {
+	r := reading{header: h, best: noQuota}
 	var present dialectSet
 	for name := range h {
-		if isEndpoint(name) {
-			present |= endpointDialect
+		if isEndpoint(name) { // first, since mayTrigger can take it for another name
+			r.endpoint(name, now)
 		} else if mayTrigger(name) {
 			present |= triggers[name]
 		}
 	}
-	if present == 0 {
-		return noQuota, false
-	}
-	return readQuota(h, present, now)
-}
-
-func readQuota(h http.Header, present dialectSet, now func() time.Time) (Quota, bool) {
-	r := reading{header: h, best: noQuota}
 	for ; present != 0; present &= present - 1 {
 		r.dialect(&dialects[bits.TrailingZeros32(uint32(present))], now)
 	}
