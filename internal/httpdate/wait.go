@@ -14,8 +14,8 @@ const MaxWait = (1 << 31) * time.Second
 
 // Wait reads one value as a wait between 0 and [MaxWait]. The value is a
 // number of seconds, a duration such as "1m30s", or an instant, which is
-// measured from ref: a date that [Parse] reads, or Unix time in seconds or
-// milliseconds.
+// measured from ref: a date that [Parse] reads, or Unix time in seconds,
+// milliseconds, microseconds or nanoseconds.
 func Wait(s string, ref time.Time) (wait time.Duration, ok bool) {
 	s = strings.TrimSpace(s)
 	if n, ok := decimal(s); ok {
@@ -26,6 +26,10 @@ func Wait(s string, ref time.Time) (wait time.Duration, ok bool) {
 			return until(time.UnixMicro(int64(math.Round(n*1e6))), ref), true
 		case 9e11 <= n && n < 1e13:
 			return until(time.UnixMicro(int64(math.Round(n*1e3))), ref), true
+		case 9e14 <= n && n < 1e16:
+			return until(time.UnixMicro(int64(math.Round(n))), ref), true
+		case 9e17 <= n && n < 1e19:
+			return until(time.UnixMicro(int64(math.Round(n/1e3))), ref), true
 		}
 		return scale(n, time.Second), true
 	}
