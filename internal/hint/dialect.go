@@ -26,9 +26,8 @@ type dialect struct {
 }
 
 var dialects = [...]dialect{
-	// IETF from revision 07, Cloudflare; Atlassian.
+	// IETF from revision 07, Cloudflare. Atlassian's Beta-RateLimit is left out: it is not enforced.
 	{syntax: structured, remaining: "Ratelimit", limit: []string{"Ratelimit-Policy"}},
-	{syntax: structured, remaining: "Beta-Ratelimit", limit: []string{"Beta-Ratelimit-Policy"}},
 
 	{ // IETF up to revision 06, GitLab, Docker Hub pulls, Zendesk.
 		remaining: "Ratelimit-Remaining",
@@ -67,8 +66,11 @@ var dialects = [...]dialect{
 // isEndpoint finds the one dialect with no fixed name: Zendesk appends that of
 // the endpoint. It runs on every header, and the first byte spares most of them a call.
 func isEndpoint(name string) bool {
-	return name != "" && name[0] == 'Z' && strings.HasPrefix(name, "Zendesk-Ratelimit-")
+	return name != "" && name[0] == 'Z' && strings.HasPrefix(name, "Zendesk-Ratelimit-") && name != zendeskJobs
 }
+
+// zendeskJobs looks like an endpoint's quota but counts background jobs. At zero, only new jobs fail.
+const zendeskJobs = "Zendesk-Ratelimit-Inflight-Jobs"
 
 func openAI(unit string) dialect {
 	return dialect{
