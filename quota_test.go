@@ -212,3 +212,67 @@ func TestSlowAnswersOutOfOrderDoNotOverrunAQuota(t *testing.T) {
 		}
 	})
 }
+
+// refusingFor gives the refusal to every request before the time, and serves the rest.
+func refusingFor(d time.Duration, refusal reply) testserver.Handler {
+	return func(h hit) reply {
+		if h.At < d {
+			return refusal
+		}
+		return ok
+	}
+}
+
+func TestRefusalWithoutAWaitLastsUntilTheReset(t *testing.T) {
+	for name, header := range map[string][]string{
+		"tokens without a count":   {"X-RateLimit-Reset-Tokens", "55"},
+		"requests without a count": {"X-RateLimit-Reset", "55"},
+		"spent tokens":             {"X-RateLimit-Reset-Tokens", "55", "X-RateLimit-Remaining-Tokens", "0"},
+		"beside a quota with room": {"X-RateLimit-Reset-Tokens", "55", "X-RateLimit-Remaining-Requests", "9", "X-RateLimit-Reset-Requests", "99"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, polite.Policy{}, refusingFor(55*sec, status(429, header...)), func(r *rig) {
+				r.wantStatus(r.get(site), 200)
+				r.wantHits(2)
+				r.wantBetween("the retry came at", r.Now(), 55*sec, 56*sec)
+			})
+		})
+	}
+}
+
+func TestWaitThatProvesTooShortGivesWayToTheReset(t *testing.T) {
+	for name, header := range map[string][]string{
+		"no count": {"Retry-After", "1", "X-RateLimit-Reset-Tokens", "55"},
+		"spent":    append(ietf(0, 0, 55*sec), "Retry-After", "1"),
+		"bucket":   {"X-RateLimit-Limit-Requests", "55", "X-RateLimit-Remaining-Requests", "0", "X-RateLimit-Reset-Requests", "55"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, polite.Policy{}, refusingFor(55*sec, status(429, header...)), func(r *rig) {
+				r.wantStatus(r.get(site), 200)
+				r.wantHits(3)
+				r.wantBetween("the first retry came at", r.arrivals()[1], sec, 2*sec)
+			})
+		})
+	}
+}
+
+func TestWaitThatLetsACallThroughIsNotTooShort(t *testing.T) {
+	refusal := status(429, "Retry-After", "1", "X-RateLimit-Reset", "3000").After(rtt)
+	play(t, polite.Policy{}, script(refusal, refusal, ok, ok, refusal, ok), func(r *rig) {
+		if lost := r.job(2, 2) + r.job(1, 1); lost > 0 {
+			r.Fatalf("%d lost", lost)
+		}
+		r.wantBetween("done in", r.Now(), 2*sec, 5*sec)
+	})
+}
+
+func TestThrottledDoesNotShortenTheServersWait(t *testing.T) {
+	for reset, want := range map[time.Duration]time.Duration{30 * time.Minute: 30 * time.Minute, 5 * sec: time.Minute} {
+		p := polite.Policy{Throttled: githubSecondaryLimit, Retry: once, MaxWait: sec}
+		play(t, p, func(hit) reply { return status(403, github(10, 0, reset)...).With("secondary rate limit") }, func(r *rig) {
+			r.wantStatus(r.get(site), 403)
+			e := r.wantRefusal(r.get(site), polite.ErrPaused)
+			r.wantBetween("RetryAt", time.Until(e.RetryAt), want, want+sec)
+		})
+	}
+}

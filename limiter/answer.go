@@ -9,8 +9,22 @@ type Answer struct {
 	Wait      time.Duration // for this long; zero if it did not say
 	Step      time.Duration // where the gate's own guesses at Wait start
 
+	// MinWait is the least pause for a throttle. Unlike Wait, it never replaces a longer reset.
+	MinWait time.Duration
+	// Reset is the time until the last reset of the quotas that a throttle shows as spent
+	// or gives no count for. It is the pause if Wait is zero or proves too short.
+	Reset time.Duration
+
 	Quota    Quota
 	HasQuota bool
+}
+
+// namesOnlyAReset reports whether a throttle gives no better time to come back than Reset. A spent
+// bucket of requests does give one: its size tells how long one request takes to refill.
+func (a Answer) namesOnlyAReset() bool {
+	q := a.Quota
+	spentBucket := a.HasQuota && q.Refills && q.Requests && q.Remaining == 0 && q.Limit > 0 && q.Reset == a.Reset
+	return a.Wait <= 0 && !spentBucket
 }
 
 // News is what an Answer changed.
@@ -41,8 +55,14 @@ func (g *Gate) heedLocked(c *Call, a Answer) (news News) {
 
 	wait := a.Wait
 	news.Cause = ByPause
+	if a.Throttled && a.Reset > wait && (a.namesOnlyAReset() || fresh && g.pause.provedTooShort(c)) {
+		wait = a.Reset
+		if a.HasQuota && a.Quota.Remaining == 0 {
+			news.Cause = ByQuota
+		}
+	}
 	if a.HasQuota {
-		if wait > 0 { // Retry-After wins
+		if wait > 0 { // it wins over the quota's own reset
 			a.Quota.Reset, a.Quota.Refills = wait, false
 		}
 		if a.Quota.Reset > 0 && !a.Quota.Refills {
@@ -61,6 +81,9 @@ func (g *Gate) heedLocked(c *Call, a Answer) (news News) {
 
 	own := false // the throttle is put down to the call rather than the pace
 	if a.Throttled {
+		if a.MinWait > wait {
+			wait, news.Cause = a.MinWait, ByPause
+		}
 		if own = wait <= 0 && g.pause.blames(c, g.limits.Adaptive); !own && wait <= 0 && fresh {
 			wait = g.pause.guess(c, max(a.Step, g.learner.step()))
 		}

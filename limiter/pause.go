@@ -91,6 +91,12 @@ func (p *pause) blames(c *Call, adaptive bool) bool {
 	return false
 }
 
+// provedTooShort reports whether c, which was sent after the latest pause and
+// throttled, followed soon on that pause, with no success since the last throttle.
+func (p *pause) provedTooShort(c *Call) bool {
+	return p.throttles > 0 && p.successes == p.refusedAt.successes && c.SentAt.Sub(p.until()) < quotaLife
+}
+
 // guess returns the pause for a throttle that named no wait.
 func (p *pause) guess(c *Call, base time.Duration) time.Duration {
 	switch {

@@ -41,12 +41,16 @@ func (p *pacer) hear(c *call, resp *http.Response) (a limiter.Answer) {
 	if p.Throttled != nil && resp.StatusCode >= 400 {
 		if wait, ok := peek(resp, p.Throttled); ok {
 			c.revise(throttled)
-			o.wait = max(o.wait, wait)
+			a.MinWait = wait
 		}
 	}
 	a.Accepted = o.verdict == answered
 	if o.verdict == throttled {
 		a.Throttled, a.Wait, a.Step, o.paused = true, o.wait, c.route.baseDelay, true
+		o.wait = max(o.wait, a.MinWait)
+		if p.Quota != Off {
+			a.Reset = hint.RefusalReset(resp.Header, time.Now)
+		}
 	}
 	return a
 }

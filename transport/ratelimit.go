@@ -32,7 +32,8 @@ type RateLimit struct {
 	// paused until the reset. A 403 with an exhausted quota is a throttle. The default is On.
 	Quota Switch
 	// Throttled names further responses, of status 400 and up, that mean "slow
-	// down", and the wait if it knows one. It may read 64 KiB of the body, which is put back.
+	// down", and the wait if it knows one, which never shortens the server's.
+	// It may read 64 KiB of the body, which is put back.
 	Throttled func(*http.Response) (wait time.Duration, ok bool)
 }
 

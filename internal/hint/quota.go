@@ -37,21 +37,23 @@ var noQuota = Quota{Remaining: unknown, Reset: unknown}
 // most once, and only if there is a reset to read.
 func ReadQuota(h http.Header, now func() time.Time) (q Quota, ok bool) {
 	r := reading{header: h, best: noQuota}
-	var present dialectSet
-	for name := range h {
-		if isEndpoint(name) { // first, since mayTrigger can take it for another name
-			r.endpoint(name, now)
-		} else if mayTrigger(name) {
-			present |= triggers[name]
-		}
-	}
-	for ; present != 0; present &= present - 1 {
-		r.dialect(&dialects[bits.TrailingZeros32(uint32(present))], now)
-	}
-	if r.best == noQuota || count(r.value("Age")) > 0 {
+	r.all(now)
+	if r.best == noQuota || r.cached() {
 		return noQuota, false
 	}
 	return r.best, true
+}
+
+// RefusalReset returns the time until the last reset of the quotas that may
+// have caused a refusal: those that it shows as spent, or gives no count for.
+// It returns zero if there is none, or if the response came from a cache.
+func RefusalReset(h http.Header, now func() time.Time) time.Duration {
+	r := reading{header: h, best: noQuota}
+	r.all(now)
+	if r.cached() {
+		return 0
+	}
+	return r.refusalReset
 }
 
 // reading is the search for one response's binding quota. It does not hold
@@ -61,12 +63,34 @@ type reading struct {
 	sent   time.Time // by the server's clock; valid once dated
 	dated  bool
 	best   Quota
+
+	refusalReset time.Duration // see [RefusalReset]
 }
+
+// all offers every quota that the headers name.
+func (r *reading) all(now func() time.Time) {
+	var present dialectSet
+	for name := range r.header {
+		if isEndpoint(name) { // first, since mayTrigger can take it for another name
+			r.endpoint(name, now)
+		} else if mayTrigger(name) {
+			present |= triggers[name]
+		}
+	}
+	for ; present != 0; present &= present - 1 {
+		r.dialect(&dialects[bits.TrailingZeros32(uint32(present))], now)
+	}
+}
+
+func (r *reading) cached() bool { return count(r.value("Age")) > 0 }
 
 // offer keeps q if it binds more than the best so far.
 func (r *reading) offer(q Quota) {
 	if q.Remaining == unknown && q.Reset == unknown {
 		return
+	}
+	if q.Remaining == 0 || q.Remaining == unknown {
+		r.refusalReset = max(r.refusalReset, q.Reset)
 	}
 	// Tokens or bytes that are left do not tell how many requests they allow.
 	if !q.Requests && q.Remaining != 0 {
