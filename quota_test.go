@@ -276,3 +276,71 @@ func TestThrottledDoesNotShortenTheServersWait(t *testing.T) {
 		})
 	}
 }
+
+// dated returns a reply whose Date is behind the true time by lag.
+func dated(lag time.Duration, code int, header ...string) reply {
+	return status(code, append(header, "Date", time.Now().UTC().Add(-lag).Format(http.TimeFormat))...)
+}
+
+func TestReplayedResponseDoesNotPauseTheHost(t *testing.T) {
+	const lag = 3 * time.Hour
+	for name, replay := range map[string]func() reply{
+		"reset as an instant": func() reply {
+			return dated(lag, 200, "X-RateLimit-Remaining", "0", "X-RateLimit-Reset", fmt.Sprint(time.Now().Add(50*time.Minute-lag).Unix()))
+		},
+		"reset as a delay":      func() reply { return dated(lag, 200, ietf(0, 0, 50*time.Minute)...) },
+		"reset without a count": func() reply { return dated(lag, 429, "X-RateLimit-Reset", "3000") },
+		"Retry-After":           func() reply { return dated(lag, 429, "Retry-After", "3000") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			var stored reply
+			handler := func(h hit) reply {
+				if h.N == 1 {
+					stored = replay()
+				}
+				if h.Path == "/stored" {
+					return stored
+				}
+				return dated(0, 200)
+			}
+			play(t, polite.Policy{Retry: once}, handler, func(r *rig) {
+				r.get(site)
+				for range 3 {
+					r.get(site + "/stored")
+					time.Sleep(10 * sec)
+				}
+				r.wantStatus(r.get(site), 200)
+				r.wantHits(5)
+			})
+		})
+	}
+}
+
+func TestClockThatWasSetBackIsBelievedOnceItRuns(t *testing.T) {
+	handler := func(h hit) reply {
+		if h.N == 1 {
+			return dated(0, 200)
+		}
+		return dated(3*time.Hour, 200, ietf(0, 0, 50*time.Minute)...)
+	}
+	play(t, polite.Policy{}, handler, func(r *rig) {
+		r.job(1, 2)
+		time.Sleep(10 * sec)
+		r.wantStatus(r.get(site), 200)
+		r.wantRefusal(r.get(site), polite.ErrPaused)
+	})
+}
+
+func TestHostsOfAGroupMayHaveDifferentClocks(t *testing.T) {
+	handler := func(h hit) reply {
+		if h.Host == "other.test" {
+			return dated(0, 200)
+		}
+		return dated(3*time.Hour, 200, ietf(0, 0, 50*time.Minute)...)
+	}
+	play(t, polite.Policy{Group: "all"}, handler, func(r *rig) {
+		r.get("http://other.test")
+		r.get(site)
+		r.wantRefusal(r.get(site), polite.ErrPaused)
+	})
+}

@@ -31,12 +31,20 @@ func (p *pacer) roundTrip(ctx context.Context, c *call) (*http.Response, error) 
 // hear reads resp, and may find that it is a throttle after all.
 func (p *pacer) hear(c *call, resp *http.Response) (a limiter.Answer) {
 	o := &c.outcome
-	if p.Quota != Off && len(resp.Header) > 0 {
+	obeyQuota := p.Quota != Off && len(resp.Header) > 0
+	if obeyQuota {
 		quota, ok := hint.ReadQuota(resp.Header, time.Now)
 		a.Quota, a.HasQuota = limiter.Quota(quota), ok && quota.Remaining >= 0
-		if a.HasQuota && quota.Remaining == 0 && turnedAway(resp) {
-			c.revise(throttled)
-		}
+	}
+	// Only a response that could pause the host is always checked for being a replay.
+	if resp.StatusCode < 400 && (!a.HasQuota || a.Quota.Remaining > 0) {
+		c.state.clock.Sample(c.host, resp.Header, c.answered)
+	} else if lag := c.state.clock.Lag(c.host, resp.Header, c.answered); lag > 0 {
+		obeyQuota, a.HasQuota = false, false
+		o.wait = max(o.wait-lag, 0)
+	}
+	if a.HasQuota && a.Quota.Remaining == 0 && turnedAway(resp) {
+		c.revise(throttled)
 	}
 	if p.Throttled != nil && resp.StatusCode >= 400 {
 		if wait, ok := peek(resp, p.Throttled); ok {
@@ -48,7 +56,7 @@ func (p *pacer) hear(c *call, resp *http.Response) (a limiter.Answer) {
 	if o.verdict == throttled {
 		a.Throttled, a.Wait, a.Step, o.paused = true, o.wait, c.route.baseDelay, true
 		o.wait = max(o.wait, a.MinWait)
-		if p.Quota != Off {
+		if obeyQuota {
 			a.Reset = hint.RefusalReset(resp.Header, time.Now)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/polite/polite/internal/hint"
 )
 
 // A state is what the layers remember of one host.
@@ -14,6 +16,7 @@ type state struct {
 	budget   budget
 	robots   robotsCache
 	meter    meter
+	clock    hint.Clock
 	calls    atomic.Int32 // in progress
 	lastUsed atomic.Int64 // in Unix nanoseconds
 
