@@ -96,3 +96,17 @@ func TestBanHalvesTheRateThatCrawlDelaySet(t *testing.T) {
 		r.wantGap(20*sec, 20*sec)
 	})
 }
+
+func TestFurtherBansStopHalvingAtOneAMinute(t *testing.T) {
+	for rate, want := range map[polite.Rate]time.Duration{1: time.Minute, polite.Per(1, 64*sec): 128 * sec} {
+		code := 403
+		play(t, polite.Policy{Rate: rate, Blocked: polite.Blocked{After: 1}}, func(hit) reply { return status(code) }, func(r *rig) {
+			for range 12 {
+				r.get(site)
+				r.sitOutBan(time.Hour)
+			}
+			code = 200
+			r.wantGap(want-ms, want+ms)
+		})
+	}
+}

@@ -8,6 +8,8 @@ const (
 	amnestyTime      = time.Minute
 	// banLife is how long after its end a ban is remembered without them.
 	banLife = 24 * time.Hour
+	// minBanRate is where further bans stop halving the rate: one attempt a minute.
+	minBanRate = 1.0 / 60
 )
 
 // A ban is the suspicion that the host has shut us out.
@@ -37,6 +39,7 @@ func (g *Gate) banLocked() *ban {
 // Ended tells the gate how a call ended: turned away, or with a success.
 // After as many of the first kind in a row as [Limits.BanAfter], it pauses for
 // the time that it returns, and halves the rate until calls succeed again.
+// Further bans do not take the rate below one attempt a minute.
 func (g *Gate) Ended(turnedAway bool) time.Duration {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -63,6 +66,7 @@ func (g *Gate) Ended(turnedAway bool) time.Duration {
 	if rate == 0 {
 		rate = 1
 	}
+	rate = max(rate, min(b.rate, minBanRate)) // b.rate is zero at a first ban, which always halves
 	length := max(g.limits.BanPause, min(2*b.length, orForever(g.limits.MaxPause)))
 	*b = ban{length: length, end: now.Add(length), rate: rate}
 	g.learner = nil // what was measured as the ban began says nothing of the limit

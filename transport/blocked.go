@@ -15,8 +15,8 @@ import (
 //
 // On a ban it pauses the host, with [ErrBlocked], and comes back at half the set
 // or learned rate, or with neither at 1 a second. A further ban doubles the
-// pause, up to MaxPause, and halves the rate again. The rate is restored after
-// 100 successes over at least a minute.
+// pause, up to MaxPause, and halves the rate again, down to 1 a minute. The
+// rate is restored after 100 successes over at least a minute.
 type Blocked struct {
 	// After is how many calls in a row must end in 403 or 429. The default is Off.
 	After int
