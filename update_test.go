@@ -240,3 +240,37 @@ func TestUpdatesUnderLoadBreakNoBound(t *testing.T) {
 		}
 	})
 }
+
+func TestUpdateToQuotaOffForgetsTheCount(t *testing.T) {
+	for name, c := range map[string]struct {
+		first reply
+		to    polite.Policy
+	}{
+		"one left":        {status(200, ietf(0, 1, time.Hour)...), polite.Policy{Quota: polite.Off}},
+		"spent":           {status(200, ietf(0, 0, time.Hour)...), polite.Policy{Quota: polite.Off}},
+		"spent and moved": {status(200, ietf(0, 0, time.Hour)...), polite.Policy{Quota: polite.Off, Group: "new"}},
+		"still in flight": {status(200, ietf(0, 0, time.Hour)...).After(sec), polite.Policy{Quota: polite.Off}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, polite.Policy{}, script(c.first, ok.After(10*sec)), func(r *rig) {
+				first := r.start(r.Context(), site)
+				r.update(c.to, nil)
+				first()
+				if lost := r.job(5, 5); lost > 0 {
+					r.Fatalf("%d lost", lost)
+				}
+				r.wantBetween("done in", r.Now(), 10*sec, 12*sec)
+			})
+		})
+	}
+}
+
+func TestUpdateToQuotaOffKeepsARetryAfter(t *testing.T) {
+	h := script(status(429, "Retry-After", "600").After(sec), status(200, ietf(0, 0, time.Hour)...).After(sec))
+	play(t, polite.Policy{Retry: once}, h, func(r *rig) {
+		r.job(2, 2)
+		r.update(polite.Policy{Quota: polite.Off}, nil)
+		e := r.wantRefusal(r.get(site), polite.ErrPaused)
+		r.wantBetween("RetryAt", time.Until(e.RetryAt), 600*sec, 601*sec)
+	})
+}

@@ -53,6 +53,9 @@ func (g *Gate) Answered(c *Call, a Answer) News {
 func (g *Gate) heedLocked(c *Call, a Answer) (news News) {
 	now, fresh := time.Now(), c.wave == g.pause.waves
 
+	if g.limits.IgnoreQuota { // the call may have begun under other limits
+		a.HasQuota, a.Reset = false, 0
+	}
 	wait := a.Wait
 	news.Cause = ByPause
 	if a.Throttled && a.Reset > wait && (a.namesOnlyAReset() || fresh && g.pause.provedTooShort(c)) {

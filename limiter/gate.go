@@ -15,6 +15,7 @@ type Limits struct {
 	MaxQueue    int           // calls waiting
 	MaxPause    time.Duration // the longest pause that the host can cause
 	Adaptive    bool          // learn the host's rate from its throttles
+	IgnoreQuota bool          // heed no quota, and forget the one that is known
 	BanAfter    int           // calls turned away in a row that mean a ban; see [Gate.Ended]
 	BanPause    time.Duration // the first pause for one
 }
@@ -85,6 +86,9 @@ func (g *Gate) SetLimits(l Limits) {
 	g.limits = l
 	if !l.Adaptive {
 		g.learner, g.pause.excuses = nil, 0
+	}
+	if l.IgnoreQuota {
+		g.dropQuotaLocked(now)
 	}
 	if l.BanAfter <= 0 && g.ban != nil {
 		g.ban = &ban{end: g.ban.read().end}

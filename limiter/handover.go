@@ -25,6 +25,9 @@ func (c *Call) Move() { *c = Call{age: c.age} }
 func (g *Gate) Inherit(from Status) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if g.limits.IgnoreQuota && from.PauseCause == ByQuota {
+		from.PausedUntil, from.PauseCause = time.Unix(0, from.throttleEnd), ByPause
+	}
 	g.inheritLocked(from, time.Now())
 }
 
@@ -48,12 +51,17 @@ func (g *Gate) Resume() {
 	g.resumeLocked(time.Now())
 }
 
-func (g *Gate) resumeLocked(now time.Time) {
+// liftPauseLocked ends the pause now.
+func (g *Gate) liftPauseLocked(now time.Time) {
 	if p := &g.pause; p.holds(now) {
-		p.total, p.end, p.jitter, p.steps = p.clock(now), now, 0, 0
+		p.total, p.end, p.jitter, p.steps, p.throttleEnd = p.clock(now), now, 0, 0, 0
 		g.bucket.resumeAt(now)
 		g.learner.resumed(now)
 	}
+}
+
+func (g *Gate) resumeLocked(now time.Time) {
+	g.liftPauseLocked(now)
 	if now.Before(g.ban.read().end) {
 		g.banLocked().end = now
 	}

@@ -22,6 +22,8 @@ type pause struct {
 	jitter time.Duration // added to end
 	waves  uint64        // pauses begun so far
 
+	throttleEnd int64 // in Unix nanoseconds: where end would be without quotas and bans
+
 	// total is a clock that runs during pauses only, jitter aside, read as of
 	// end. The difference of two readings is the pause that a call sat out.
 	total       time.Duration
@@ -127,6 +129,9 @@ func (p *pause) exceeds(c *Call) bool {
 func (g *Gate) pauseLocked(now time.Time, d, limit time.Duration, cause Cause) (news time.Duration) {
 	if d <= 0 {
 		return 0
+	}
+	if cause == ByPause {
+		g.pause.throttleEnd = max(g.pause.throttleEnd, now.Add(min(d, orForever(limit))).UnixNano())
 	}
 	g.bucket.settle(now)
 	before := g.pause.end

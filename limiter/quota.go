@@ -109,3 +109,15 @@ func (l *ledger) hold(now time.Time, unanswered int) time.Time {
 	}
 	return time.Time{}
 }
+
+// dropQuotaLocked forgets the count, and ends the part of the pause that only
+// the quota asked for. A shared pause stays, since the store would still enforce it.
+func (g *Gate) dropQuotaLocked(now time.Time) {
+	g.ledger = nil
+	if g.link != nil || !g.pause.holds(now) || g.pauseCauseLocked(now) != ByQuota {
+		return
+	}
+	rest := time.Unix(0, g.pause.throttleEnd).Sub(now)
+	g.liftPauseLocked(now)
+	g.pauseLocked(now, rest, rest, ByPause)
+}

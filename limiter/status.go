@@ -17,6 +17,7 @@ type Status struct {
 	Spacing  time.Duration // see [Gate.Space]
 
 	last, gapEnd time.Time // for [Gate.Inherit]
+	throttleEnd  int64     // likewise
 }
 
 // Status returns the gate's present state.
@@ -29,7 +30,7 @@ func (g *Gate) Status() Status {
 		InFlight: g.inFlight, Queued: g.queue.len, QuotaLeft: -1,
 		Rate: g.ceilingLocked(), SetRate: g.limits.Rate, LearnedRate: g.learnedLocked(),
 		RestedAt: g.bucket.restedAt(now), Learned: g.learner != nil || g.ban.read().rate > 0,
-		Spacing: g.bucket.spacing, last: g.bucket.last, gapEnd: g.bucket.gapEnd,
+		Spacing: g.bucket.spacing, last: g.bucket.last, gapEnd: g.bucket.gapEnd, throttleEnd: g.pause.throttleEnd,
 	}
 	if g.pause.holds(now) {
 		s.PausedUntil, s.PauseCause = g.pause.until(), g.pauseCauseLocked(now)

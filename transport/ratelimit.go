@@ -42,7 +42,7 @@ func (l RateLimit) over(next step, r *Route) step {
 	r.maxPause = cmp.Or(l.MaxPause, setting.MaxPause)
 	q := r.queueOver(next, func(q *queue) *bool { return &q.hasRate })
 	q.limits.Rate, q.limits.Burst, q.limits.Jitter, q.limits.MaxPause = float64(l.Rate), l.Burst, l.Jitter, r.maxPause
-	q.limits.Adaptive = l.Adaptive != Off
+	q.limits.Adaptive, q.limits.IgnoreQuota = l.Adaptive != Off, l.Quota == Off
 	q.next = &pacer{l, q, q.next}
 	r.paced = q
 	return q
