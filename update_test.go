@@ -274,3 +274,36 @@ func TestUpdateToQuotaOffKeepsARetryAfter(t *testing.T) {
 		r.wantBetween("RetryAt", time.Until(e.RetryAt), 600*sec, 601*sec)
 	})
 }
+
+func TestCrawlDelayInAGroupEndsWithItsHostsRobots(t *testing.T) {
+	const other = "http://other.test"
+	off := polite.Policy{Group: "g"}
+	on := obeying(off)
+	for name, c := range map[string]struct {
+		site, other polite.Policy
+		gap         time.Duration
+	}{
+		"off for both":      {off, off, 0},
+		"off for that host": {off, on, 0},
+		"off for the other": {on, off, 30 * sec},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cfg := polite.Config{Hosts: hosts{"site.test": on, "other.test": on}}
+			playConfig(t, cfg, withRobots(status(404), robotsFile("Crawl-delay: 30")), func(r *rig) {
+				r.get(other)
+				r.get(site)
+				r.update(polite.Policy{}, hosts{"site.test": c.site, "other.test": c.other})
+				r.wantBetween("the next call took", r.get(other).elapsed, c.gap, c.gap)
+			})
+		})
+	}
+}
+
+func TestCrawlDelayThatArrivesAfterRobotsOffIsIgnored(t *testing.T) {
+	play(t, obeying(polite.Policy{}), withRobots(robotsFile("Crawl-delay: 30").After(sec)), func(r *rig) {
+		first := r.start(r.Context(), site)
+		r.update(polite.Policy{}, nil)
+		first()
+		r.wantGap(0, 0)
+	})
+}

@@ -12,9 +12,10 @@ type Status struct {
 	QuotaLeft                  int64   // -1 if unknown
 	QuotaReset                 time.Time
 
-	RestedAt time.Time     // when the bucket will be as a new one; zero if it is
-	Learned  bool          // it holds a learned rate, a quota or a ban
-	Spacing  time.Duration // see [Gate.Space]
+	RestedAt  time.Time     // when the bucket will be as a new one; zero if it is
+	Learned   bool          // it holds a learned rate, a quota or a ban
+	Spacing   time.Duration // see [Gate.Space]
+	SpacedFor string        // for whom Spacing was set
 
 	last, gapEnd time.Time // for [Gate.Inherit]
 	throttleEnd  int64     // likewise
@@ -30,7 +31,8 @@ func (g *Gate) Status() Status {
 		InFlight: g.inFlight, Queued: g.queue.len, QuotaLeft: -1,
 		Rate: g.ceilingLocked(), SetRate: g.limits.Rate, LearnedRate: g.learnedLocked(),
 		RestedAt: g.bucket.restedAt(now), Learned: g.learner != nil || g.ban.read().rate > 0,
-		Spacing: g.bucket.spacing, last: g.bucket.last, gapEnd: g.bucket.gapEnd, throttleEnd: g.pause.throttleEnd,
+		Spacing: g.bucket.spacing, SpacedFor: g.spacedFor,
+		last: g.bucket.last, gapEnd: g.bucket.gapEnd, throttleEnd: g.pause.throttleEnd,
 	}
 	if g.pause.holds(now) {
 		s.PausedUntil, s.PauseCause = g.pause.until(), g.pauseCauseLocked(now)

@@ -50,7 +50,12 @@ func (g *robotsGuard) roundTrip(ctx context.Context, c *call) (*http.Response, e
 		from.host += ":" + port
 	}
 	home := c.state
-	if r, ok := c.entry.(*Router); ok && home.key != c.host { // groups and tenants read the host's one copy
+	r, routed := c.entry.(*Router)
+	var began *epoch
+	if routed {
+		began = r.epoch.Load()
+	}
+	if routed && home.key != c.host { // groups and tenants read the host's one copy
 		home, _ = r.table.enter(c.host, visit{route: new(Route)}, r.maxHosts)
 		defer home.leave()
 	}
@@ -66,8 +71,34 @@ func (g *robotsGuard) roundTrip(ctx context.Context, c *call) (*http.Response, e
 	}
 	if g.paced != nil {
 		c.lanes[g.paced.index].gate.Space(home.robots.delay(time.Now()), home.key)
+		if routed && r.epoch.Load() != began { // an update came while the call waited for the file
+			c.state.dropCrawlDelay(began, r.epoch.Load())
+		}
 	}
 	return g.next.roundTrip(ctx, c)
+}
+
+// dropCrawlDelay ends the state's Crawl-delay if the host that asked for it no longer
+// has a Robots layer. In a group, that need not be the host of the state's sample request.
+func (s *state) dropCrawlDelay(old, current *epoch) {
+	lanes, _, path := s.sample()
+	name, _ := splitKey(s.key)
+	for _, l := range lanes {
+		status := l.gate.Status()
+		if status.Spacing == 0 {
+			continue
+		}
+		host := status.SpacedFor
+		req := sampleRequest(host, path)
+		before, after := old.routing.route(host, req), current.routing.route(host, req)
+		if after == nil || after.robots {
+			continue
+		}
+		// The path may be another host's, and lead to a rule that never had a part in the delay.
+		if after.key(host, req) == name || before != nil && before.robots {
+			l.gate.Space(0, host)
+		}
+	}
 }
 
 // file returns the origin's robots.txt, and waits for it if it must.

@@ -41,7 +41,8 @@ func (r *Router) Update(routing Routing, rescoped bool) {
 		if len(lanes) == 0 {
 			continue
 		}
-		req := &http.Request{Method: http.MethodGet, URL: &url.URL{Scheme: "https", Host: host, Path: path}, Header: http.Header{}}
+		s.dropCrawlDelay(old, e)
+		req := sampleRequest(host, path)
 		if route := routing.route(host, req); route != nil {
 			name, _ := splitKey(s.key)
 			if key := route.key(host, req); key == name {
@@ -61,6 +62,11 @@ func (r *Router) Update(routing Routing, rescoped bool) {
 			}
 		}
 	}
+}
+
+// sampleRequest stands for a state's requests when their route is looked up.
+func sampleRequest(host, path string) *http.Request {
+	return &http.Request{Method: http.MethodGet, URL: &url.URL{Scheme: "https", Host: host, Path: path}, Header: http.Header{}}
 }
 
 // follow moves the call to the state that an update has given its request, if that is another.
