@@ -51,6 +51,20 @@ func appendFolded(dst, canonical []byte) []byte {
 	return dst
 }
 
+// appendUnfolded appends canonical with ":" and "/" escaped in its query.
+func appendUnfolded(dst, canonical []byte) []byte {
+	inQuery := false
+	for _, c := range canonical {
+		inQuery = inQuery || c == '?'
+		if inQuery && (c == ':' || c == '/') {
+			dst = append(dst, '%', hexDigits[c>>4], hexDigits[c&15])
+		} else {
+			dst = append(dst, c)
+		}
+	}
+	return dst
+}
+
 // unescape returns the first octet that s stands for.
 func unescape(s string) (c byte, escaped bool) {
 	if len(s) >= 3 && s[0] == '%' {

@@ -17,20 +17,33 @@ type Rules struct {
 }
 
 // Allows reports whether the crawler may fetch u. Only the path and the query count.
-// Each rule costs at most one pass over them.
+// A path with "." or ".." segments must pass both as it is sent and as a server would resolve it.
 func (r *Rules) Allows(u *url.URL) bool {
 	if r == nil || len(r.rules) == 0 {
 		return true
 	}
-	var buf, foldedBuf [512]byte
-	target := appendCanonical(buf[:0], path(u))
-	if string(target) == "/robots.txt" && u.RawQuery == "" {
+	var buf [512]byte
+	sent := appendCanonical(buf[:0], path(u))
+	if string(sent) == "/robots.txt" && u.RawQuery == "" {
 		return true
 	}
+	if bytes.Contains(sent, []byte("/.")) {
+		resolved := new(url.URL).ResolveReference(&url.URL{Path: string(sent)})
+		if !r.allows([]byte(resolved.Path), u) {
+			return false
+		}
+	}
+	return r.allows(sent, u)
+}
+
+// allows judges a canonical path with the query of u. Each rule costs at most two passes over them.
+func (r *Rules) allows(target []byte, u *url.URL) bool {
 	if u.RawQuery != "" || u.ForceQuery {
 		target = appendCanonical(append(target, '?'), u.RawQuery)
 	}
+	var foldedBuf, unfoldedBuf [512]byte
 	folded := appendFolded(foldedBuf[:0], target)
+	var unfolded []byte // few files need it
 	for _, rule := range r.rules {
 		subject := target
 		if rule.hasQuery {
@@ -38,6 +51,14 @@ func (r *Rules) Allows(u *url.URL) bool {
 		}
 		if rule.matches(subject) {
 			return rule.allow
+		}
+		if rule.hasEscapes && u.RawQuery != "" {
+			if unfolded == nil {
+				unfolded = appendUnfolded(unfoldedBuf[:0], target)
+			}
+			if rule.matches(unfolded) {
+				return rule.allow
+			}
 		}
 	}
 	return true
@@ -72,6 +93,8 @@ type rule struct {
 	anchored bool   // the line ended in "$"
 	hasQuery bool   // without a "?" there is no telling which part of the pattern to fold
 	allow    bool
+
+	hasEscapes bool // of ":" or "/", left unfolded; a wildcard may carry them into the query
 }
 
 func newRule(value string, allow bool) rule {
@@ -81,7 +104,9 @@ func newRule(value string, allow bool) rule {
 		pattern = append(appendCanonical(pattern, literal), '*')
 	}
 	pattern = appendFolded(nil, pattern[:len(pattern)-1])
-	return rule{pattern, anchored, strings.Contains(value, "?"), allow}
+	hasQuery := strings.Contains(value, "?")
+	hasEscapes := !hasQuery && (bytes.Contains(pattern, []byte("%3A")) || bytes.Contains(pattern, []byte("%2F")))
+	return rule{pattern, anchored, hasQuery, allow, hasEscapes}
 }
 
 // precedence is higher for the longer rule and, between equals, for Allow.

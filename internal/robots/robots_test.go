@@ -67,6 +67,9 @@ var files = []struct{ name, file, barred, allowed string }{
 	{"what net/url escapes", all + "Disallow: /é\nDisallow: /a b\nDisallow: /x|y\nDisallow: /5%", "/é /%c3%a9 /a%20b /x|y /5%25", "/e /a"},
 	{"URL in a query", all + "Disallow: /a?u=http://x\nDisallow: /b?u=%2F", "/a?u=http%3A%2F%2Fx /a?u=http://x /b?u=/", "/b?u=x"},
 	{"wildcard into a query", all + "Disallow: /*//\nDisallow: /*%3Ax", "/a//b /?u=%3Ax", "/?u=%2F%2F"},
+	{"escapes after a wildcard", all + "Disallow: /*https%3A%2F%2F", "/?u=https://x /?u=https:%2f/x /?u=https%3A%2F%2Fx /https%3A%2F%2F", "/https://x /?u=http://x"},
+	{"dot segments", all + "Disallow: /p\nDisallow: /d/$\nDisallow: /é?q", "/a/../p /./p /../p /a/%2e%2E/p /d/e/.. /d/. /a/../é?q /p/../a", "/a/..p /a/.../p /a/b/../p /a?/../p /a/..%2Fp"},
+	{"dot segments out of an allowed path", all + "Disallow: /\nAllow: /a/", "/a/../p", "/a/b/../c /a/.b"},
 
 	{"own group replaces *", all + "Disallow: /a\nUser-agent: MyBot/2\nDisallow: /b", "/b", "/a"},
 	{"own empty group", all + "Disallow: /\nUser-agent: mybot", "", "/a"},
