@@ -89,8 +89,8 @@ var files = []struct{ name, file, barred, allowed string }{
 	{"rules within HTML", "<pre>\n" + all + "Disallow: /a\n</pre>", "/a", "/b"},
 	{"UTF-16LE", inUTF16(binary.LittleEndian, "\uFEFF"+all+"Disallow: /é"), "/é", "/b"},
 	{"UTF-16BE", inUTF16(binary.BigEndian, "\uFEFF"+all+"Disallow: /é"), "/é", "/b"},
-	{"UTF-16LE unmarked", inUTF16(binary.LittleEndian, all+"Disallow: /a"), "/a", "/b"},
-	{"UTF-16BE unmarked", inUTF16(binary.BigEndian, all+"Disallow: /a"), "/a", "/b"},
+	{"UTF-16 cut in a character", inUTF16(binary.LittleEndian, "\uFEFF"+all+"Disallow: /a\n") + "D", "/a", "/b"},
+	{"BOM before invalid UTF-8", "\uFEFF" + all + "Disallow: /caf\xE9", "/caf%E9", "/cafe"},
 }
 
 func TestFiles(t *testing.T) {
