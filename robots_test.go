@@ -403,3 +403,68 @@ func TestCrawlerPresetNoticesABan(t *testing.T) {
 		r.wantRefusal(r.get(site), polite.ErrBlocked)
 	})
 }
+
+func TestRefusedRefetchKeepsTheRules(t *testing.T) {
+	for _, code := range []int{400, 401, 403, 451} {
+		play(t, obeying(polite.Policy{}), withRobots(noPrivate, status(code), status(410)), func(r *rig) {
+			r.wantDisallowed(site + "/private")
+			time.Sleep(day + sec)
+			r.wantDisallowed(site + "/private")
+			time.Sleep(day - sec)
+			r.wantDisallowed(site + "/private")
+			r.wantRobotsFetches(2)
+			time.Sleep(2 * sec)
+			r.wantStatus(r.get(site+"/private"), 200)
+		})
+	}
+}
+
+func TestChallengeOrThrottleIsNotAMissingRobots(t *testing.T) {
+	for name, answer := range map[string]reply{
+		"challenge with 403": status(403, "Cf-Mitigated", "challenge").With("<html>"),
+		"challenge with 200": status(200, "Cf-Mitigated", "challenge").With("<html>"),
+		"403 with a wait":    status(403, "Retry-After", "5"),
+		"403 out of quota":   status(403, ietf(0, 0, 5*sec)...),
+		"408":                status(408),
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, obeying(polite.Policy{}), withRobots(answer, noPrivate, answer), func(r *rig) {
+				r.wantRefusal(r.get(site+"/private"), polite.ErrDisallowed)
+				time.Sleep(time.Minute)
+				r.wantDisallowed(site + "/private")
+				time.Sleep(day + sec)
+				r.wantDisallowed(site + "/private")
+				r.wantRobotsFetches(3)
+			})
+		})
+	}
+}
+
+func TestUnreachableRobotsIsLeftAloneForAsLongAsTheHostAsks(t *testing.T) {
+	for name, outage := range map[string]reply{
+		"503":           status(503, "Retry-After", "3600"),
+		"500":           status(500, "Retry-After", "3600"),
+		"over MaxPause": status(503, "Retry-After", "99999"),
+		"spent quota":   status(429, ietf(0, 0, time.Hour)...),
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, obeying(polite.Policy{}), withRobots(outage, noPrivate), func(r *rig) {
+				e := r.wantRefusal(r.get(site+"/a"), polite.ErrDisallowed)
+				r.wantBetween("RetryAt", time.Until(e.RetryAt), time.Hour, time.Hour+sec)
+				time.Sleep(30 * time.Minute)
+				r.wantRefusal(r.get(site + "/a"))
+				time.Sleep(time.Until(e.RetryAt))
+				r.wantStatus(r.get(site+"/a"), 200)
+				r.wantRobotsFetches(2)
+			})
+		})
+	}
+}
+
+func TestResumeEndsTheWaitForRobots(t *testing.T) {
+	play(t, obeying(polite.Policy{}), withRobots(status(503, "Retry-After", "3600"), noPrivate), func(r *rig) {
+		r.wantRefusal(r.get(site+"/a"), polite.ErrDisallowed)
+		r.transport.Resume("site.test")
+		r.wantStatus(r.get(site+"/a"), 200)
+	})
+}

@@ -13,9 +13,11 @@ import (
 // it forbids fails with [ErrDisallowed] and is never sent.
 //
 // The file is fetched once for each origin, through the whole chain, and kept
-// for 24 hours. A 4xx allows all. A 5xx, a 429 or a network error leaves the
-// last good copy in force, or without one disallows all for a minute. With a
-// [RateLimit] layer beneath, Crawl-delay and Request-rate can lower the rate.
+// for 24 hours. A 404 or 410 allows all, and so does another 4xx unless there is
+// a last good copy. A 5xx, a throttle, a challenge page or a network error leaves
+// that copy in force, or without one disallows all, for a minute or as long as
+// the host asks. With a [RateLimit] layer beneath, Crawl-delay and Request-rate
+// can lower the rate.
 type Robots struct {
 	// UserAgent names the product whose rules apply, and is sent with the fetch. Without one the layer does nothing.
 	UserAgent string
@@ -65,7 +67,7 @@ func (g *robotsGuard) roundTrip(ctx context.Context, c *call) (*http.Response, e
 		return nil, err
 	case file.problem != nil:
 		why := fmt.Sprintf("%v, which cannot be had (%v): come back at RetryAt", ErrDisallowed, file.problem)
-		return nil, c.disallow(&reason{why, []error{ErrDisallowed}}, file.expires)
+		return nil, c.disallow(&reason{why, []error{ErrDisallowed}}, g.retryAt(c, file))
 	case !file.rules.Allows(u):
 		return nil, c.disallow(&reason{ErrDisallowed.Error() + ": leave this URL out", []error{ErrDisallowed}}, time.Time{})
 	}
@@ -101,6 +103,16 @@ func (s *state) dropCrawlDelay(old, current *epoch) {
 	}
 }
 
+// retryAt returns when a file that could not be had can be fetched again, which is not during a pause.
+func (g *robotsGuard) retryAt(c *call, file *robotsFile) time.Time {
+	if g.paced != nil {
+		if until := c.lanes[g.paced.index].gate.Status().PausedUntil; until.After(file.expires) {
+			return until
+		}
+	}
+	return file.expires
+}
+
 // file returns the origin's robots.txt, and waits for it if it must.
 func (g *robotsGuard) file(ctx context.Context, c *call, cache *robotsCache, from origin) (*robotsFile, error) {
 	began := time.Now()
@@ -113,7 +125,7 @@ func (g *robotsGuard) file(ctx context.Context, c *call, cache *robotsCache, fro
 	if err := c.foresee(g.queues, 0); err != nil {
 		return nil, err
 	}
-	fetch := cache.join(from, c.entry)
+	fetch := cache.join(from, c.entry, c.capped(robotsLife))
 	defer cache.leave(from, fetch)
 	select {
 	case <-fetch.done:

@@ -3,21 +3,20 @@ package transport
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/polite/polite/internal/hint"
 	"github.com/polite/polite/internal/robots"
 )
 
 const (
 	robotsPath      = "/robots.txt"
 	robotsLife      = 24 * time.Hour
-	robotsRetry     = time.Minute // after a failed fetch
+	robotsRetry     = time.Minute // after a failed fetch, unless the host asks for longer
 	robotsRedirects = 5
 	robotsTimeout   = 3 * time.Minute // for one attempt, so that a file that drips cannot hold its callers for ever
 )
@@ -100,8 +99,15 @@ func (rc *robotsCache) holds(now time.Time) bool {
 	return len(rc.files) > 0
 }
 
-// join returns the origin's fetch, which it starts if need be.
-func (rc *robotsCache) join(from origin, via http.RoundTripper) *robotsFetch {
+// forgetFailures lets the next call fetch a file that could not be had.
+func (rc *robotsCache) forgetFailures() {
+	rc.mu.Lock()
+	defer rc.mu.Unlock()
+	rc.files = slices.DeleteFunc(rc.files, func(f *robotsFile) bool { return f.problem != nil })
+}
+
+// join returns the origin's fetch, which it starts if need be. If that fails, the host can put off the next by up to maxWait.
+func (rc *robotsCache) join(from origin, via http.RoundTripper, maxWait time.Duration) *robotsFetch {
 	rc.mu.Lock()
 	defer rc.mu.Unlock()
 	f := rc.fetches[from]
@@ -117,7 +123,7 @@ func (rc *robotsCache) join(from origin, via http.RoundTripper) *robotsFetch {
 				rc.fetches = map[origin]*robotsFetch{}
 			}
 			rc.fetches[from] = f
-			go rc.run(ctx, f, from, via)
+			go rc.run(ctx, f, from, via, maxWait)
 		}
 	}
 	f.waiters++
@@ -135,10 +141,10 @@ func (rc *robotsCache) leave(from origin, f *robotsFetch) {
 	}
 }
 
-func (rc *robotsCache) run(ctx context.Context, f *robotsFetch, from origin, via http.RoundTripper) {
+func (rc *robotsCache) run(ctx context.Context, f *robotsFetch, from origin, via http.RoundTripper, maxWait time.Duration) {
 	defer close(f.done)
 	defer func() { f.panicked = recover() }()
-	rules, err := fetchRobots(ctx, from, via)
+	rules, wait, err := fetchRobots(ctx, from, via)
 
 	rc.mu.Lock()
 	defer rc.mu.Unlock()
@@ -147,27 +153,33 @@ func (rc *robotsCache) run(ctx context.Context, f *robotsFetch, from origin, via
 	}
 	rc.endFetchLocked(from)
 	now, old := time.Now(), rc.fileLocked(from)
+	retryAt := now.Add(max(robotsRetry, min(wait, maxWait)))
 	switch ours, _ := errors.AsType[*Error](err); {
 	case err == nil:
 		f.file = &robotsFile{rules: rules, expires: now.Add(robotsLife)}
+	case errors.Is(err, robots.ErrWithheld):
+		f.file = &robotsFile{expires: now.Add(robotsLife)}
+		if old != nil {
+			f.file.rules = old.rules
+		}
 	case old != nil && old.problem == nil:
-		f.file = &robotsFile{rules: old.rules, expires: now.Add(robotsRetry)}
+		f.file = &robotsFile{rules: old.rules, expires: retryAt}
 	case ours != nil && !ours.RetryAt.IsZero():
 		f.refusal = ours
 		return
 	default:
-		f.file = &robotsFile{problem: err, expires: now.Add(robotsRetry)}
+		f.file = &robotsFile{problem: err, expires: retryAt}
 	}
 	f.file.from = from
 	rc.files = append(slices.DeleteFunc(rc.files, func(f *robotsFile) bool { return f == old }), f.file)
 }
 
-// fetchRobots gets and reads the origin's robots.txt. A missing file gives nil rules and no error.
-func fetchRobots(ctx context.Context, from origin, via http.RoundTripper) (*robots.Rules, error) {
+// fetchRobots gets and reads the origin's robots.txt, as [robots.Read] does. wait is the response's Retry-After.
+func fetchRobots(ctx context.Context, from origin, via http.RoundTripper) (rules *robots.Rules, wait time.Duration, err error) {
 	ctx = WithOverride(ctx, Override{Attempts: 1, Timeout: Timeouts{Attempt: robotsTimeout}})
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, from.scheme+"://"+from.host+robotsPath, nil)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	req.Header.Set("User-Agent", from.agent)
 	client := http.Client{Transport: via, CheckRedirect: func(_ *http.Request, hops []*http.Request) error {
@@ -178,18 +190,10 @@ func fetchRobots(ctx context.Context, from origin, via http.RoundTripper) (*robo
 	}}
 	resp, err := client.Do(req)
 	if err != nil {
-		return nil, redact(errors.Unwrap(err), req)
+		return nil, 0, redact(errors.Unwrap(err), req)
 	}
 	defer resp.Body.Close()
-	switch status := resp.StatusCode; {
-	case status >= 500 || status == http.StatusTooManyRequests:
-		return nil, fmt.Errorf("status %d", status)
-	case status >= 300:
-		return nil, nil
-	}
-	data, err := io.ReadAll(io.LimitReader(resp.Body, robots.MaxSize+1))
-	if err != nil {
-		return nil, err
-	}
-	return robots.Parse(data, from.agent), nil
+	wait, _ = hint.Wait(resp.StatusCode, resp.Header, time.Now())
+	rules, err = robots.Read(resp, from.agent)
+	return rules, wait, err
 }

@@ -143,6 +143,7 @@ func (r *Router) Resume(names ...string) {
 	}
 	for s := range r.table.all() {
 		if slices.Contains(names, s.name()) {
+			s.robots.forgetFailures()
 			lanes, _, _ := s.sample()
 			for _, l := range lanes {
 				l.breaker.Reset()
