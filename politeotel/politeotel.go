@@ -36,6 +36,9 @@ type Options struct {
 // Instrument returns cfg with an OnEvent that calls cfg's own, if it has one,
 // and then records the event in metrics and on the span of the request's
 // context. Clients made from the result share one allowance of MaxHosts.
+//
+// If OTEL_INSTRUMENTATION_HTTP_KNOWN_METHODS is set when Instrument is called, the
+// methods that it lists, with commas between, are recorded by name instead of the standard ones.
 func Instrument(cfg polite.Config, opts Options) (polite.Config, error) {
 	if opts.MaxHosts < 0 {
 		return cfg, fmt.Errorf("politeotel: MaxHosts is %d, but cannot be Off or negative: give a number of hosts, or 0 for %d", opts.MaxHosts, defaultMaxHosts)
@@ -48,13 +51,14 @@ func Instrument(cfg polite.Config, opts Options) (polite.Config, error) {
 		return cfg, fmt.Errorf("politeotel: the MeterProvider refuses an instrument: %w", err)
 	}
 	hosts := newHosts(cmp.Or(opts.MaxHosts, defaultMaxHosts))
+	known := knownMethods()
 	own := cfg.OnEvent
 	cfg.OnEvent = func(ctx context.Context, e polite.Event) {
 		if own != nil {
 			own(ctx, e)
 		}
 		server, named := hosts.attributes(e.Host)
-		attrs := attributes(server, e)
+		attrs := attributes(ctx, server, known, e)
 		addSpanEvent(ctx, e, attrs)
 		m.record(ctx, e, attrs, named)
 	}

@@ -32,6 +32,7 @@ type world struct {
 
 	refusing, stalled, doubling atomic.Bool
 	scripts                     atomic.Int64
+	behind                      atomic.Int64 // nanoseconds by which Redis's clock is
 }
 
 func inWorld(t *testing.T, h testserver.Handler, test func(w *world)) {
@@ -60,6 +61,9 @@ func (c wire) Write(p []byte) (int, error) {
 	}
 	if c.w.refusing.Load() {
 		return 0, errors.New("connection refused")
+	}
+	if behind := c.w.behind.Load(); behind != 0 {
+		c.w.redis.SetTime(time.Now().Add(-time.Duration(behind)))
 	}
 	return c.Conn.Write(p)
 }
@@ -104,10 +108,14 @@ func (w *world) client() *redis.Client {
 }
 
 func (w *world) join(p polite.Policy, o redisstore.Options) *member {
+	return w.joinWith(p, redisstore.New(w.client(), o))
+}
+
+func (w *world) joinWith(p polite.Policy, store polite.Store) *member {
 	m := &member{w: w}
 	m.Transport = polite.Must(polite.NewTransport(w.host, polite.Config{
 		Default: p,
-		Store:   redisstore.New(w.client(), o),
+		Store:   store,
 		OnEvent: func(_ context.Context, e polite.Event) {
 			if e.Kind == polite.EventStoreDown {
 				m.downs.Add(1)
@@ -170,6 +178,13 @@ func (w *world) press(d time.Duration, callers int, members ...*member) []testse
 	wg.Wait()
 	cancel()
 	return w.host.Hits()[before:]
+}
+
+func (w *world) must(cmd redis.Cmder) {
+	w.Helper()
+	if err := cmd.Err(); err != nil {
+		w.Fatal(err)
+	}
 }
 
 func (w *world) between(what string, got, least, most int) {

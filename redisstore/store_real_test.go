@@ -13,7 +13,10 @@ import (
 )
 
 // patient keeps a busy machine from passing for an outage.
-var patient = redisstore.Options{Timeout: 2 * time.Second}
+var (
+	patient          = redisstore.Options{Timeout: 2 * time.Second}
+	patientAndClosed = redisstore.Options{Timeout: patient.Timeout, FailClosed: true}
+)
 
 func onRealRedis(t *testing.T, h testserver.Handler) (*world, *testprog.RedisServer) {
 	t.Parallel()
