@@ -64,7 +64,7 @@ func (g *Gate) ask() {
 	switch {
 	case reply.Down() && reply.Closed:
 		if head != nil {
-			g.turnOutLocked(head, &Refusal{Cause: ByStore, RetryAt: now.Add(unknownWait)})
+			g.turnOutLocked(head, &Refusal{Cause: ByStore, RetryAt: now.Add(unknownWait), Err: reply.Err})
 		}
 	case reply.Down() || reply.Admitted:
 		if reply.Admitted && req.Concurrency > 0 {

@@ -11,6 +11,7 @@ type Refusal struct {
 	Cause    Cause
 	RetryAt  time.Time // the earliest that a new call could be let through
 	Deadline bool      // the call's deadline is what the wait would exceed
+	Err      error     // with the cause ByStore, why the store is down
 }
 
 func (r *Refusal) Error() string {
@@ -58,7 +59,7 @@ func (g *Gate) refusalLocked(c *Call, now, ready time.Time, ahead int) *Refusal 
 		free = later(free, until)
 	}
 	if vain || r.Deadline {
-		return &Refusal{r.Cause, later(r.RetryAt, free), r.Deadline}
+		return &Refusal{Cause: r.Cause, RetryAt: later(r.RetryAt, free), Deadline: r.Deadline}
 	}
 	if c.Deadline.IsZero() {
 		return nil
@@ -67,7 +68,7 @@ func (g *Gate) refusalLocked(c *Call, now, ready time.Time, ahead int) *Refusal 
 		free = later(free, g.link.earliest)
 	}
 	if at := later(g.bucket.due(free, ahead), ready); at.After(now) && c.misses(at) {
-		return &Refusal{ByRate, at, true}
+		return &Refusal{Cause: ByRate, RetryAt: at, Deadline: true}
 	}
 	return nil
 }

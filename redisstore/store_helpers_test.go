@@ -26,9 +26,10 @@ const site = "http://a.test/"
 // Since the bubble must empty, each test also shows that no goroutine is left.
 type world struct {
 	*testing.T
-	host  *testserver.Server
-	redis *miniredis.Miniredis // nil with a real server
-	addr  string
+	host     *testserver.Server
+	redis    *miniredis.Miniredis // nil with a real server
+	addr     string
+	password string
 
 	refusing, stalled, doubling atomic.Bool
 	scripts                     atomic.Int64
@@ -93,7 +94,7 @@ type member struct {
 }
 
 func (w *world) client() *redis.Client {
-	options := &redis.Options{Addr: w.addr}
+	options := &redis.Options{Addr: w.addr, Password: w.password}
 	if w.redis != nil {
 		options.Dialer = func(context.Context, string, string) (net.Conn, error) {
 			near, far := net.Pipe()

@@ -24,6 +24,7 @@ var (
 	// ErrQueueFull means that MaxQueue calls are waiting for the host already.
 	ErrQueueFull = errors.New("queue is full")
 	// ErrStore means that the Store cannot be reached, and is set to fail closed.
+	// The error also wraps the store's own, unless that is a timeout, which it only quotes.
 	ErrStore = errors.New("shared store is down")
 	// ErrTimeout means that one of the Timeouts ran out.
 	ErrTimeout = errors.New("timeout")
@@ -104,6 +105,12 @@ func (c *call) refuse(r *limiter.Refusal) *Error {
 	}
 	if r.Cause == limiter.ByConcurrency || r.Cause == limiter.ByStore {
 		why.text = fmt.Sprintf("%v: %s", kind.err, kind.cure)
+	}
+	if r.Err != nil {
+		why.text = fmt.Sprintf("%v (%v): %s", kind.err, r.Err, kind.cure)
+		if !errors.Is(r.Err, context.DeadlineExceeded) { // the store's timeout must not pass for the call's
+			why.matches = append(why.matches, r.Err)
+		}
 	}
 	err := c.fail(why, r.RetryAt)
 	c.outcome = outcome{verdict: refused}
