@@ -51,18 +51,26 @@ func (s *store) try(key fleet.Key, op func(context.Context) error, late func()) 
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.outage == outage { // else this result is older than what is known
-		if h.noteLocked(err); err != nil && !h.probing {
+		h.noteLocked(err)
+		if h.err != nil && !h.probing {
 			h.probing, h.wanted = true, time.Now()
 			go s.probe(key)
 		}
 	}
-	if err != nil {
+	if isOutage(err) {
 		return outage | 1, err
 	}
-	return (outage + 1) &^ 1, nil
+	return (outage + 1) &^ 1, err
 }
 
+// isOutage reports whether err concerns all states. TRYAGAIN does not: a cluster
+// gives it only for the keys of a slot that is moving to another node.
+func isOutage(err error) bool { return err != nil && !redis.IsTryAgainError(err) }
+
 func (h *health) noteLocked(err error) {
+	if !isOutage(err) {
+		err = nil
+	}
 	if (err == nil) != (h.err == nil) {
 		h.outage++
 	}
@@ -105,7 +113,7 @@ func (s *store) probe(key fleet.Key) {
 		}, nil)
 		h.mu.Lock()
 		h.noteLocked(err)
-		done = err == nil || errors.Is(err, redis.ErrClosed) || time.Since(h.wanted) > probeFor
+		done = h.err == nil || errors.Is(err, redis.ErrClosed) || time.Since(h.wanted) > probeFor
 		h.probing = !done
 		h.mu.Unlock()
 	}

@@ -67,9 +67,9 @@ type Notes struct {
 // A Reply is the store's side of an exchange.
 type Reply struct {
 	// Outage counts the times that the store has gone down or come back, so it
-	// is odd while it is down. Then only the next three fields are set.
+	// is odd while it is down for all states.
 	Outage    uint64
-	Err       error // why it is down
+	Err       error // why it cannot serve this state; if set, the fields after Processes are not
 	Closed    bool  // calls are to fail meanwhile
 	Processes int   // that share this state; while it is down, a guess for a state that has not been seen
 
@@ -86,5 +86,5 @@ type Reply struct {
 	SinceLesson int64 // those of them since Lesson was written
 }
 
-// Down reports whether the store could not be reached.
-func (r *Reply) Down() bool { return r.Outage%2 == 1 }
+// Down reports whether the store could not serve this state.
+func (r *Reply) Down() bool { return r.Err != nil }
