@@ -2,6 +2,7 @@
 local state, slots, done = KEYS[1], KEYS[2], KEYS[3]
 local SECOND = 1e6
 local LEASE = 5 * SECOND -- that a slot is held without renewal
+local IDLE = 60 * SECOND -- that a state is kept after it has ceased to hold anyone back
 local RESEND = 30 * SECOND -- within which a client may send a script again
 
 local clock = redis.call('TIME')

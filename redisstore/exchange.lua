@@ -1,20 +1,16 @@
 -- Takes in one process's news and, if asked, tries to admit one attempt. See fleet.Request and fleet.Reply.
-local procs, line, patience = KEYS[4], KEYS[5], KEYS[6]
 local owner, id, admit = ARGV[1], ARGV[2], ARGV[3] == '1'
 local rate, burst, concurrency = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
 local spacing, jitter = tonumber(ARGV[7]), tonumber(ARGV[8])
 local pauseFor, pauseCause, news, resumed = tonumber(ARGV[9]), ARGV[10], ARGV[11] == '1', ARGV[12]
 local lesson, ban = ARGV[13], ARGV[14]
 
-local IDLE, LESSON, BAN, SEEN = 60 * SECOND, 600 * SECOND, 86400 * SECOND, 10 * SECOND
+local LESSON, BAN, SEEN = 600 * SECOND, 86400 * SECOND, 10 * SECOND
 local GRACE = 100000 -- that a process may be late for its turn before it loses its place
 local SLACK = 10000 -- of lateness that costs no pace
 local MIN_POLL, MAX_POLL = 5000, 200000
 
-local stored, s = redis.call('HGETALL', state), {}
-for i = 1, #stored, 2 do s[stored[i]] = stored[i + 1] end
 local changes = {}
-local function get(field) return tonumber(s[field]) or 0 end
 local function set(field, value)
   s[field] = value
   table.insert(changes, field)
@@ -72,6 +68,11 @@ if admit and not resent and get('pause') <= now then
   if concurrency > 0 then
     prune(slots)
     full = redis.call('ZCARD', slots) + place >= concurrency
+    if full then -- a lease that is too long dates from before the clock stepped back
+      for _, slot in ipairs(redis.call('ZRANGEBYSCORE', slots, int(now + LEASE + 1), '+inf')) do
+        put(slots, slot, now + LEASE)
+      end
+    end
   end
   earliest, retry = due(0), due(place)
   if place > 0 and jitter > 0 then retry = math.max(retry, earliest + MIN_POLL) end
@@ -103,9 +104,11 @@ if admit and not resent and get('pause') <= now then
   end
 end
 
+if s.pause ~= s.pause_seen then set('pause_seen', s.pause) end
+local expiry = math.max(math.max(refilled, get('pause'), get('gap')) + IDLE, get('lesson_end'), get('ban_end'))
+keep(state, expiry)
 if #changes > 0 then
   redis.call('HSET', state, unpack(changes))
-  keep(state, math.max(math.max(refilled, get('pause'), get('gap')) + IDLE, get('lesson_end'), get('ban_end')))
   if admitted or not admit then
     prune(done)
     put(done, id, now + RESEND)

@@ -16,17 +16,21 @@ const format = "v1"
 var sources embed.FS
 
 var (
-	exchangeScript = script("exchange.lua")
+	exchangeScript = script("state.lua", "exchange.lua")
 	releaseScript  = script("release.lua")
 	renewScript    = script("renew.lua")
-	resumeScript   = script("resume.lua")
+	resumeScript   = script("state.lua", "resume.lua")
 	indexScript    = script("index.lua")
 )
 
-func script(name string) *redis.Script {
-	common, _ := sources.ReadFile("common.lua")
-	own, _ := sources.ReadFile(name)
-	return redis.NewScript(string(common) + string(own))
+// script joins common.lua and the named files.
+func script(names ...string) *redis.Script {
+	text, _ := sources.ReadFile("common.lua")
+	for _, name := range names {
+		part, _ := sources.ReadFile(name)
+		text = append(text, part...)
+	}
+	return redis.NewScript(string(text))
 }
 
 // keys returns the Redis keys of a state, in the order that the scripts take
