@@ -4,6 +4,7 @@ local rate, burst, concurrency = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(
 local spacing, jitter = tonumber(ARGV[7]), tonumber(ARGV[8])
 local pauseFor, pauseCause, news, resumed = tonumber(ARGV[9]), ARGV[10], ARGV[11] == '1', ARGV[12]
 local lesson, ban = ARGV[13], ARGV[14]
+local lastBorn, lastClock, lastExpiry = ARGV[15], tonumber(ARGV[16]), tonumber(ARGV[17]) -- see receipt in eviction.go
 
 local LESSON, BAN, SEEN = 600 * SECOND, 86400 * SECOND, 10 * SECOND
 local GRACE = 100000 -- that a process may be late for its turn before it loses its place
@@ -16,6 +17,11 @@ local function set(field, value)
   table.insert(changes, field)
   table.insert(changes, value)
 end
+
+-- Has anything that this process's last exchange left here gone before its time? The second allows for rounding.
+local vanished = (now + SECOND < lastExpiry and s.born ~= lastBorn)
+  or (now + SECOND < lastClock + SEEN and not redis.call('ZSCORE', procs, owner))
+if not s.born then set('born', id) end
 
 local resent = redis.call('ZSCORE', done, id)
 local lost = pauseFor > GRACE and get('pause') <= now and (s.resumed or resumed) == resumed
@@ -88,7 +94,10 @@ if admit and not resent and get('pause') <= now then
     if spacing + jitter > 0 then set('gap', int(now + math.max(spacing, due(0)) + jitter)) end
     set('admissions', int(get('admissions') + 1))
     if get('lesson_end') > now then set('lesson_end', int(now + LESSON)) end
-    if concurrency > 0 then put(slots, id, now + LEASE) end
+    if concurrency > 0 then
+      put(slots, id, now + LEASE)
+      keep(slots, now + IDLE) -- so that volatile-ttl first evicts procs, whose loss is noticed
+    end
     if waited then
       redis.call('ZREM', line, owner)
       redis.call('ZREM', patience, owner)
@@ -121,4 +130,5 @@ return {
   admitted and 1 or 0, math.ceil(retry), earliest, full and 1 or 0, redis.call('ZCARD', procs),
   math.max(get('pause') - now, 0), get('admissions'), get('admissions') - get('lesson_from'),
   s.cause or '', s.resumed or '', get('lesson_end') > now and s.lesson or '', get('ban_end') > now and s.ban or '',
+  vanished and 1 or 0, s.born, now, math.floor(expiry),
 }

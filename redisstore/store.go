@@ -33,8 +33,8 @@ type Options struct {
 	Prefix string
 	// Timeout is how long Redis may take before it counts as down, whatever the client's own timeouts. The default is 250ms.
 	Timeout time.Duration `off:"no"`
-	// Processes is the number among which the limits are split if Redis is down
-	// before this process has seen how many there are. The default is 1.
+	// Processes is the number among which the limits are split if Redis is down,
+	// or evicts keys, before this process has seen how many there are. The default is 1.
 	Processes int `off:"no"`
 	// FailClosed makes calls fail with [polite.ErrStore] while Redis is down.
 	FailClosed bool
@@ -52,11 +52,12 @@ func New(rdb redis.UniversalClient, o Options) polite.Store {
 
 type store struct {
 	Options
-	rdb    redis.UniversalClient
-	owner  string
-	ids    atomic.Uint64
-	health health
-	leases leases
+	rdb       redis.UniversalClient
+	owner     string
+	ids       atomic.Uint64
+	health    health
+	leases    leases
+	evictions evictionDetector
 }
 
 func (s *store) Check() error {
@@ -87,6 +88,9 @@ func (s *store) Exchange(req fleet.Request) (reply fleet.Reply) {
 	if err != nil {
 		return fleet.Reply{Outage: outage, Err: err, Closed: s.FailClosed, Processes: cmp.Or(s.health.processes(), s.Processes)}
 	}
+	if s.evictions.lostLately() { // a count that is too low would leave each process too large a share in an outage
+		got.Processes = max(got.Processes, s.health.processes(), s.Processes)
+	}
 	s.health.saw(got.Processes)
 	if got.Admitted && req.Concurrency > 0 {
 		s.hold(req.Key, id)
@@ -101,18 +105,27 @@ func (s *store) exchange(ctx context.Context, id string, r fleet.Request) (fleet
 			return fleet.Reply{}, err
 		}
 	}
+	last, next := s.evictions.before(r.Key)
 	values, err := exchangeScript.Run(ctx, s.rdb, s.keys(r.Key),
 		s.owner, id, r.Admit, r.Rate, r.Burst, r.Concurrency, r.Spacing.Microseconds(), r.Jitter.Microseconds(),
-		r.Pause.For.Microseconds(), r.Pause.Cause, r.News, r.Resumed, r.Notes.Lesson, r.Notes.Ban).Slice()
+		r.Pause.For.Microseconds(), r.Pause.Cause, r.News, r.Resumed, r.Notes.Lesson, r.Notes.Ban,
+		last.born, last.clock, last.expiry).Slice()
 	if err != nil {
 		return fleet.Reply{}, err
 	}
-	if len(values) != 12 {
+	if len(values) != 16 {
 		return fleet.Reply{}, fmt.Errorf("the script gave %d values", len(values))
 	}
 	number := func(i int) int64 { n, _ := values[i].(int64); return n }
 	micros := func(i int) time.Duration { return time.Duration(number(i)) * time.Microsecond }
 	text := func(i int) string { s, _ := values[i].(string); return s }
+	next.born, next.clock, next.expiry = text(13), number(14), number(15)
+	if err := s.evictions.after(r.Key, last, next, number(12) == 1); err != nil {
+		if number(0) == 1 && r.Concurrency > 0 {
+			_ = s.release(ctx, r.Key, id, false) // if this fails, the lease runs out
+		}
+		return fleet.Reply{}, err
+	}
 	return fleet.Reply{
 		Admitted: number(0) == 1, Retry: micros(1), Earliest: micros(2), Full: number(3) == 1, Processes: int(number(4)),
 		Pause: fleet.Pause{For: micros(5), Cause: text(8)}, Resumed: text(9),
