@@ -65,6 +65,7 @@ func TestStateThatKeepsVanishingIsOneOutage(t *testing.T) {
 				stop()
 				w.between("hits while it recovers", len(w.press(14*time.Second, 1, all...)), 50, 60)
 				w.wantEvents(all, 1, 1)
+				time.Sleep(2 * time.Second) // for the others to lose their places in the line
 				w.between("hits of one alone", len(w.press(2*time.Second, 1, all[0])), 7, 9)
 			})
 		})
