@@ -3,6 +3,8 @@ package polite
 import (
 	"net/http"
 	"time"
+
+	"github.com/polite/polite/internal/deadline"
 )
 
 // HTTP/2 pings find a dead connection, which would otherwise swallow every retry.
@@ -28,13 +30,8 @@ func defaultBase(policies []Policy) http.RoundTripper {
 			p.Concurrency = maxPool
 		}
 		t.MaxIdleConnsPerHost = max(t.MaxIdleConnsPerHost, min(p.Concurrency, maxPool))
-		// The base's own limit must not undercut Timeout.Connect.
-		if p.Timeout.Connect == Off {
-			t.TLSHandshakeTimeout = 0
-		} else if t.TLSHandshakeTimeout > 0 {
-			t.TLSHandshakeTimeout = max(t.TLSHandshakeTimeout, p.Timeout.Connect+time.Second)
-		}
 	}
+	deadline.GuardHandshakes(t) // the base's own limit must not undercut Timeout.Connect
 	if t.MaxIdleConns > 0 {
 		t.MaxIdleConns = max(t.MaxIdleConns, 4*t.MaxIdleConnsPerHost)
 	}

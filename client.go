@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/polite/polite/internal/cookies"
 	"github.com/polite/polite/internal/hostname"
 	"github.com/polite/polite/internal/setting"
 	"github.com/polite/polite/transport"
@@ -46,13 +47,14 @@ type Config struct {
 func NewClient(cfg Config) (*http.Client, error) { return Wrap(nil, cfg) }
 
 // Wrap returns a copy of c that is polite, and keeps its Jar, CheckRedirect and
-// Timeout. Note that [http.Client.Timeout] includes time spent waiting to send.
+// Timeout. The cookies of a response that is retried reach the Jar and the retry.
+// Note that [http.Client.Timeout] includes time spent waiting to send.
 func Wrap(c *http.Client, cfg Config) (*http.Client, error) {
 	var wrapped http.Client
 	if c != nil {
 		wrapped = *c
 	}
-	t, err := NewTransport(wrapped.Transport, cfg)
+	t, err := newTransport(wrapped.Transport, &wrapped, cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -83,6 +85,11 @@ type Transport struct {
 // A transport that signs requests belongs in base, so that each attempt is
 // signed as it leaves. A cache belongs on top.
 func NewTransport(base http.RoundTripper, cfg Config) (*Transport, error) {
+	return newTransport(base, nil, cfg)
+}
+
+// newTransport is NewTransport for a client, whose jar gets the cookies of responses that are retried.
+func newTransport(base http.RoundTripper, client *http.Client, cfg Config) (*Transport, error) {
 	rules, err := newRules(cfg.Default, cfg.Hosts, transport.Observe{Logger: cfg.Logger, OnEvent: cfg.OnEvent})
 	if cfg.Store != nil {
 		err = errors.Join(err, cfg.Store.Check())
@@ -93,7 +100,7 @@ func NewTransport(base http.RoundTripper, cfg Config) (*Transport, error) {
 	if base == nil {
 		base = defaultBase(rules.policies())
 	}
-	t := &Transport{router: transport.NewRouter(base, cfg.MaxHosts, rules.route)}
+	t := &Transport{router: transport.NewRouter(cookies.Base{RoundTripper: base, Client: client}, cfg.MaxHosts, rules.route)}
 	if cfg.Store != nil {
 		t.router.Share(cfg.Store)
 	}

@@ -40,7 +40,8 @@ type Policy struct {
 	Burst int `off:"no"`
 	// Jitter adds a random 0..Jitter to each gap between attempts. The default is Off.
 	Jitter time.Duration
-	// Concurrency limits the attempts in flight, response bodies included. The default is 100.
+	// Concurrency limits the attempts in flight, response bodies included. The default
+	// is 100, and then a body that lasts over 30 seconds, such as an event stream, no longer counts.
 	Concurrency int
 	// MaxQueue is how many calls may wait for the host; further ones fail with [ErrQueueFull]. The default is 100,000.
 	MaxQueue int

@@ -97,8 +97,7 @@ func (r *rules) add(x *rule) (err error) {
 }
 
 func (r *rules) newPlan(p Policy) *plan {
-	p = p.resolved()
-	return &plan{p, Must(stack(p, r.observe))} // every field has been checked
+	return &plan{p.resolved(), Must(stack(p, r.observe))} // every field has been checked
 }
 
 // route is the routing of a [transport.Router].

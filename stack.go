@@ -2,7 +2,7 @@ package polite
 
 import "github.com/polite/polite/transport"
 
-// stack assembles the layers for a resolved policy, outermost first.
+// stack assembles the layers for a policy, outermost first.
 //
 // A disallowed URL is refused before it costs anything, and Blocked counts whole
 // calls. Retry is next, so that every attempt pays a token and no slot is held
@@ -11,6 +11,8 @@ import "github.com/polite/polite/transport"
 // so that time in the queue never counts as the server's slowness; only Total
 // spans the whole stack.
 func stack(p Policy, observe transport.Observe) (*transport.Route, error) {
+	slots := p.Concurrency // left at zero, since the layer treats its default differently
+	p = p.resolved()
 	robots := transport.Robots{}
 	if p.Robots == On {
 		robots.UserAgent = p.UserAgent
@@ -22,7 +24,7 @@ func stack(p Policy, observe transport.Observe) (*transport.Route, error) {
 		p.Blocked,
 		p.Retry,
 		p.Breaker,
-		transport.Concurrency{Limit: p.Concurrency, MaxQueue: p.MaxQueue},
+		transport.Concurrency{Limit: slots, MaxQueue: p.MaxQueue},
 		transport.RateLimit{
 			Rate: p.Rate, Burst: p.Burst, Jitter: p.Jitter, MaxWait: p.MaxWait, MaxPause: p.MaxPause,
 			Adaptive: p.Adaptive, Quota: p.Quota, Throttled: p.Throttled,

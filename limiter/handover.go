@@ -68,3 +68,13 @@ func (g *Gate) resumeLocked(now time.Time) {
 	g.ledger = nil
 	g.sweepLocked(now)
 }
+
+// Owe takes from a new gate the tokens that its bucket earns until restedAt.
+func (g *Gate) Owe(restedAt time.Time) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.bucket.gapEnd = restedAt.Add(-seconds(float64(max(g.limits.Burst, 1)-1) / max(g.bucket.rate, 1e-9)))
+	if b := g.bucket.tokens; b != nil {
+		b.AllowN(restedAt.Add(-seconds(float64(b.Burst())/g.bucket.rate)), b.Burst())
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/polite/polite/internal/setting"
+	"github.com/polite/polite/internal/verdict"
 )
 
 // Blocked is the layer that notices a ban. It goes above [Retry], since it
@@ -46,11 +47,11 @@ func (b *banWatcher) roundTrip(ctx context.Context, c *call) (*http.Response, er
 	if err != nil {
 		return nil, err
 	}
-	away := turnedAway(resp)
-	if away && c.outcome.verdict == answered {
-		c.revise(unwanted)
+	away := verdict.TurnedAway(resp)
+	if away && c.outcome.Kind == verdict.Answered {
+		c.revise(verdict.Unwanted)
 	}
-	if away || c.outcome.verdict == answered {
+	if away || c.outcome.Kind == verdict.Answered {
 		if pause := c.lanes[b.queue.index].gate.Ended(away); pause > 0 {
 			c.forwardPause()
 			c.note(Event{Kind: EventBlocked, Status: resp.StatusCode, Wait: pause})

@@ -7,13 +7,16 @@ import (
 	"time"
 
 	"github.com/polite/polite/breaker"
+	"github.com/polite/polite/internal/deadline"
+	"github.com/polite/polite/internal/hostname"
 	"github.com/polite/polite/internal/setting"
+	"github.com/polite/polite/internal/verdict"
 )
 
 // Breaker is the layer that stops sending to a host that keeps failing, and
 // lets one probe through from time to time until one succeeds.
 //
-// Network errors, attempt timeouts and retryable 5xx responses are failures.
+// Network errors, attempt timeouts, retryable 5xx responses and bodies that the host cuts are failures.
 // Only a call's first failure counts, so the retries of one bad URL cannot open
 // the breaker. Throttles and the caller's own cancellation count neither way.
 type Breaker struct {
@@ -50,16 +53,23 @@ type reporter struct {
 func (r *reporter) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
 	seat := c.seat(r.queue)
 	result := breaker.Neutral // which a panic reports, so that a probe gives up its place
-	defer func() { r.report(c, seat.Ticket, result) }()
+	lane, deferred := c.lanes[r.queue.index], false
+	defer func() {
+		if !deferred {
+			r.report(c, seat.Ticket, result)
+		}
+	}()
 
 	resp, err := r.next.roundTrip(ctx, c)
 
-	switch v := c.outcome.verdict; {
-	case v == answered:
+	switch v := c.outcome.Kind; {
+	case v == verdict.Answered && c.respBody != nil && c.respBody.Observe(lane, seat.Ticket) && lane.cutsBodies.Load():
+		deferred = true
+	case v == verdict.Answered:
 		result = breaker.Success
-	case v.failed() && seat.failed:
+	case v.Failed() && seat.failed:
 		result = breaker.Repeat
-	case v.failed():
+	case v.Failed():
 		result, seat.failed = breaker.Failure, true
 	}
 	return resp, err
@@ -72,10 +82,37 @@ func (r *reporter) report(c *call, ticket uint64, result breaker.Outcome) {
 	case breaker.Unchanged:
 		return
 	case breaker.Opened:
-		c.note(Event{Kind: EventBreakerOpen, Cause: causes[c.outcome.verdict], Status: statusOf(c.resp), Wait: cooldown})
+		c.note(Event{Kind: EventBreakerOpen, Cause: c.outcome.Kind.Cause(), Status: verdict.Status(c.resp), Wait: cooldown})
 	case breaker.Closed:
-		c.note(Event{Kind: EventBreakerClose, Status: statusOf(c.resp)})
+		c.note(Event{Kind: EventBreakerClose, Status: verdict.Status(c.resp)})
 	case breaker.Vacated:
 	}
 	lane.gate.Recheck()
+}
+
+// BodyEnded counts a body that the host cut as a failure. From then on good
+// headers are not enough: only a whole body is a success.
+func (l *lane) BodyEnded(end deadline.End) {
+	result := breaker.Neutral
+	switch {
+	case end.Kind.Failed():
+		l.cutsBodies.Store(true)
+		result = breaker.Failure
+	case end.Kind == verdict.Answered && l.cutsBodies.Load():
+		l.cutsBodies.Store(false)
+		result = breaker.Success
+	}
+	change, cooldown := l.breaker.Report(end.Ticket, result)
+	if change == breaker.Unchanged {
+		return
+	}
+	l.gate.Recheck()
+	req := end.Request
+	e := Event{Kind: EventBreakerClose, Host: hostname.Canonical(req.URL.Host), Method: cmp.Or(req.Method, http.MethodGet), Path: req.URL.Path, Attempt: end.Attempts}
+	if change == breaker.Opened {
+		e.Kind, e.Cause, e.Wait = EventBreakerOpen, end.Kind.Cause(), cooldown
+	}
+	if change != breaker.Vacated {
+		l.observe.Load().deliver(req.Context(), e)
+	}
 }

@@ -7,7 +7,9 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/polite/polite/internal/deadline"
 	"github.com/polite/polite/internal/hostname"
+	"github.com/polite/polite/internal/verdict"
 )
 
 // A call is what the layers know of one RoundTrip. Only the caller's goroutine writes to it.
@@ -25,13 +27,15 @@ type call struct {
 	spares   *spares
 
 	// The request body for the next attempt. The call must close it until the base takes it.
-	body    io.ReadCloser
-	getBody func() (io.ReadCloser, error)
+	body   io.ReadCloser
+	header http.Header
+	sent   *http.Request
+	client *http.Client
 
 	attempts  int
-	outcome   outcome        // of the latest attempt, or of what prevented it
-	uncounted verdict        // of an attempt that the meter has not heard of; otherwise refused
-	resp      *http.Response // the latest, to be closed if a hook panics
+	outcome   verdict.Outcome // of the latest attempt, or of what prevented it
+	uncounted verdict.Kind    // of an attempt that the meter has not heard of; otherwise refused
+	resp      *http.Response  // the latest, to be closed if a hook panics
 
 	firstSeat seat
 	moreSeats []seat
@@ -39,7 +43,8 @@ type call struct {
 	// Left by one step for a later one, to spare it a reading of the clock or an allocation.
 	admitted time.Time // when the queue let the attempt through
 	answered time.Time // when the base returned
-	attempt  *attempt  // of the Timeouts layer
+	attempt  *deadline.Attempt
+	respBody *deadline.Body
 
 	began  time.Time     // set only when observed
 	waited time.Duration // since the previous attempt
@@ -63,13 +68,13 @@ func closeBody(body io.ReadCloser) {
 
 // run sends the call down its route.
 func (c *call) run() (*http.Response, error) {
-	c.body, c.getBody = c.req.Body, c.req.GetBody
+	c.body, c.header = c.req.Body, c.req.Header
 	c.state.meter.calls.Add(1)
-	c.uncounted = refused
+	c.uncounted = verdict.Refused
 	counted := false
 	defer func() {
 		if !counted { // a bad override, or a panic
-			c.outcome.verdict, c.answered = hopeless, time.Now()
+			c.outcome.Kind, c.answered = verdict.Permanent, time.Now()
 			c.count(true)
 		}
 		c.freeSlots(c.route.queues)
@@ -90,7 +95,7 @@ func (c *call) run() (*http.Response, error) {
 	resp, err := c.roundTrip(ctx)
 
 	c.freeSlots(c.route.queues)
-	if err != nil || c.attempts > 1 || c.uncounted == refused { // it may have waited since
+	if err != nil || c.attempts > 1 || c.uncounted == verdict.Refused { // it may have waited since
 		c.answered = time.Now()
 	}
 	c.count(true)

@@ -75,6 +75,7 @@ func Chain(base http.RoundTripper, layers ...Layer) (http.RoundTripper, error) {
 		return nil, err
 	}
 	c := &chain{base: orDefault(base), route: route}
+	c.spares.timers.Describe = describeTimeout
 	c.state.configureLocked(visit{route: route})
 	return c, nil
 }

@@ -4,8 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
+	"github.com/polite/polite/internal/deadline"
+	"github.com/polite/polite/internal/hostname"
+	"github.com/polite/polite/internal/verdict"
 	"github.com/polite/polite/limiter"
 )
 
@@ -27,7 +31,7 @@ var (
 	// The error also wraps the store's own, unless that is a timeout, which it only quotes.
 	ErrStore = errors.New("shared store is down")
 	// ErrTimeout means that one of the Timeouts ran out.
-	ErrTimeout = errors.New("timeout")
+	ErrTimeout = deadline.ErrTimeout
 )
 
 // An Error says why the layers ended a call. Errors of the base transport are returned as they are.
@@ -68,10 +72,15 @@ func (c *call) fail(err error, retryAt time.Time) *Error {
 	return &Error{Host: c.host, Attempts: c.attempts, RetryAt: retryAt, Err: err}
 }
 
+// describeTimeout returns the error for a read of a response body that timed out.
+func describeTimeout(req *http.Request, attempts int, timeout error) error {
+	return &Error{Host: hostname.Canonical(req.URL.Host), Attempts: attempts, Err: timeout}
+}
+
 // abandon returns the error for a wait that ctx ended.
 func (c *call) abandon(ctx context.Context) *Error {
-	c.outcome = outcome{verdict: abandoned}
-	if t := timedOut(ctx); t != nil {
+	c.outcome = verdict.Outcome{Kind: verdict.Abandoned}
+	if t := deadline.Expired(ctx); t != nil {
 		return c.fail(t, time.Time{})
 	}
 	return c.fail(&reason{ctx.Err().Error() + " while waiting to send", []error{ctx.Err(), context.Cause(ctx)}}, time.Time{})
@@ -113,7 +122,7 @@ func (c *call) refuse(r *limiter.Refusal) *Error {
 		}
 	}
 	err := c.fail(why, r.RetryAt)
-	c.outcome = outcome{verdict: refused}
+	c.outcome = verdict.Outcome{Kind: verdict.Refused}
 	c.note(Event{Kind: EventRefused, Cause: kind.name, Wait: wait, Err: err})
 	return err
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/polite/polite/internal/verdict"
 )
 
 // An EventKind says what an [Event] is about.
@@ -93,17 +95,17 @@ func (c *call) flush() {
 
 func (c *call) noteAttempt(began time.Time, resp *http.Response, err error) {
 	if c.observed() {
-		c.note(Event{Kind: EventAttempt, Cause: causes[c.outcome.verdict], Status: statusOf(resp), Err: err, Wait: c.waited, Elapsed: c.answered.Sub(began)})
+		c.note(Event{Kind: EventAttempt, Cause: c.outcome.Kind.Cause(), Status: verdict.Status(resp), Err: err, Wait: c.waited, Elapsed: c.answered.Sub(began)})
 	}
 	c.waited = 0
 }
 
 // revise changes the verdict on the latest attempt.
-func (c *call) revise(v verdict) {
-	c.outcome.verdict, c.uncounted = v, v
+func (c *call) revise(v verdict.Kind) {
+	c.outcome.Kind, c.uncounted = v, v
 	for i, e := range slices.Backward(c.events) {
 		if e.Kind == EventAttempt {
-			c.events[i].Cause = causes[v]
+			c.events[i].Cause = v.Cause()
 			break
 		}
 	}
@@ -111,7 +113,7 @@ func (c *call) revise(v verdict) {
 
 func (c *call) noteDone(resp *http.Response, err error) {
 	if c.observed() {
-		c.note(Event{Kind: EventDone, Cause: causes[c.outcome.verdict], Status: statusOf(resp), Err: err, Elapsed: time.Since(c.began)})
+		c.note(Event{Kind: EventDone, Cause: c.outcome.Kind.Cause(), Status: verdict.Status(resp), Err: err, Elapsed: time.Since(c.began)})
 	}
 }
 
@@ -120,11 +122,4 @@ func (c *call) method() string {
 		return http.MethodGet
 	}
 	return c.req.Method
-}
-
-func statusOf(resp *http.Response) int {
-	if resp == nil {
-		return 0
-	}
-	return resp.StatusCode
 }

@@ -4,6 +4,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/polite/polite/internal/verdict"
 )
 
 // The last minute is kept in slices, which is all the history that a state has.
@@ -41,24 +43,24 @@ func (c *call) count(done bool) {
 	defer m.mu.Unlock()
 	s := m.sliceLocked(n)
 	switch v := c.uncounted; {
-	case v == throttled:
+	case v == verdict.Throttled:
 		m.throttled++
 		s.Refused++
-	case v == answered:
+	case v == verdict.Answered:
 		s.Accepted++
-	case v != refused && v != abandoned:
+	case v != verdict.Refused && v != verdict.Abandoned:
 		s.Refused++
 	}
-	c.uncounted = refused
+	c.uncounted = verdict.Refused
 	switch {
 	case !done:
-	case c.outcome.verdict == answered:
+	case c.outcome.Kind == verdict.Answered:
 		m.succeeded++
 		s.Succeeded++
 	default:
 		m.failed++
 		s.Failed++
-		if c.outcome.verdict == refused {
+		if c.outcome.Kind == verdict.Refused {
 			m.refused++
 		}
 	}

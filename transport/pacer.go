@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/polite/polite/internal/hint"
+	"github.com/polite/polite/internal/verdict"
 	"github.com/polite/polite/limiter"
 )
 
@@ -41,21 +42,21 @@ func (p *pacer) hear(c *call, resp *http.Response) (a limiter.Answer) {
 		c.state.clock.Sample(c.host, resp.Header, c.answered)
 	} else if lag := c.state.clock.Lag(c.host, resp.Header, c.answered); lag > 0 {
 		obeyQuota, a.HasQuota = false, false
-		o.wait = max(o.wait-lag, 0)
+		o.Wait = max(o.Wait-lag, 0)
 	}
-	if a.HasQuota && a.Quota.Remaining == 0 && turnedAway(resp) {
-		c.revise(throttled)
+	if a.HasQuota && a.Quota.Remaining == 0 && verdict.TurnedAway(resp) {
+		c.revise(verdict.Throttled)
 	}
 	if p.Throttled != nil && resp.StatusCode >= 400 {
 		if wait, ok := peek(resp, p.Throttled); ok {
-			c.revise(throttled)
+			c.revise(verdict.Throttled)
 			a.MinWait = wait
 		}
 	}
-	a.Accepted = o.verdict == answered
-	if o.verdict == throttled {
-		a.Throttled, a.Wait, a.Step, o.paused = true, o.wait, c.route.baseDelay, true
-		o.wait = max(o.wait, a.MinWait)
+	a.Accepted = o.Kind == verdict.Answered
+	if o.Kind == verdict.Throttled {
+		a.Throttled, a.Wait, a.Step, o.Paused = true, o.Wait, c.route.baseDelay, true
+		o.Wait = max(o.Wait, a.MinWait)
 		if obeyQuota {
 			a.Reset = hint.RefusalReset(resp.Header, time.Now)
 		}
@@ -67,10 +68,10 @@ func (p *pacer) tell(c *call, a limiter.Answer) {
 	news := c.lanes[p.queue.index].gate.Answered(&c.seat(p.queue).Call, a)
 	if news.Pause > 0 {
 		c.forwardPause()
-		c.note(Event{Kind: EventPause, Cause: pauseName(news.Cause), Status: statusOf(c.resp), Wait: news.Pause})
+		c.note(Event{Kind: EventPause, Cause: pauseName(news.Cause), Status: verdict.Status(c.resp), Wait: news.Pause})
 	}
 	if news.Rate > 0 {
-		c.note(Event{Kind: EventLearned, Status: statusOf(c.resp), Rate: Rate(news.Rate)})
+		c.note(Event{Kind: EventLearned, Status: verdict.Status(c.resp), Rate: Rate(news.Rate)})
 	}
 }
 

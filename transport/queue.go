@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/polite/polite/breaker"
@@ -43,6 +44,9 @@ func (r *Route) queueOver(next step, taken func(*queue) *bool) *queue {
 type lane struct {
 	gate    limiter.Gate
 	breaker breaker.Breaker
+
+	cutsBodies atomic.Bool // the latest body that was judged was cut
+	observe    atomic.Pointer[Observe]
 }
 
 // A seat is what one call holds for one queue.

@@ -6,6 +6,8 @@ import (
 	"io"
 	"net/http"
 	"time"
+
+	"github.com/polite/polite/internal/verdict"
 )
 
 // How much of a response that is to be retried is kept, and how long that may take.
@@ -18,14 +20,14 @@ const (
 type result struct {
 	resp    *http.Response
 	err     error
-	outcome outcome
+	outcome verdict.Outcome
 }
 
 // after returns what the call ends in, given the error that stopped its retry.
 func (last result) after(c *call, stop error) (*http.Response, error) {
 	ours, isOurs := errors.AsType[*Error](stop)
 	switch {
-	case c.outcome.verdict == abandoned:
+	case c.outcome.Kind == verdict.Abandoned:
 		if last.resp != nil {
 			closeBody(last.resp.Body)
 		}

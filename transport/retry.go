@@ -9,8 +9,11 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/polite/polite/internal/cookies"
+	"github.com/polite/polite/internal/deadline"
 	"github.com/polite/polite/internal/hint"
 	"github.com/polite/polite/internal/setting"
+	"github.com/polite/polite/internal/verdict"
 	"github.com/polite/polite/limiter"
 )
 
@@ -75,7 +78,7 @@ func (r *retrier) roundTrip(ctx context.Context, c *call) (*http.Response, error
 	paid := false // the budget was charged for the latest attempt
 	for {
 		if !r.worthRetrying(c, resp, err) {
-			if c.outcome.verdict == answered {
+			if c.outcome.Kind == verdict.Answered {
 				c.state.budget.earn(r.Budget, paid)
 			}
 			return resp, err
@@ -88,7 +91,7 @@ func (r *retrier) roundTrip(ctx context.Context, c *call) (*http.Response, error
 		if stop != nil {
 			return last.after(c, stop)
 		}
-		paid = r.Budget > 0 && last.outcome.verdict != throttled
+		paid = r.Budget > 0 && last.outcome.Kind != verdict.Throttled
 		if paid && !c.state.budget.take() {
 			return resp, err
 		}
@@ -105,10 +108,10 @@ func (r *retrier) roundTrip(ctx context.Context, c *call) (*http.Response, error
 // worthRetrying gives the verdict on the latest attempt, and corrects the call's outcome to match Check's.
 func (r *retrier) worthRetrying(c *call, resp *http.Response, err error) bool {
 	o := &c.outcome
-	if o.verdict == refused || o.verdict == abandoned {
+	if o.Kind == verdict.Refused || o.Kind == verdict.Abandoned {
 		return false
 	}
-	retry := o.verdict.transient()
+	retry := o.Kind.Transient()
 	if r.Check != nil {
 		if err != nil {
 			u := url.URL{Scheme: c.req.URL.Scheme, Host: c.req.URL.Host, Path: c.req.URL.Path}
@@ -117,15 +120,22 @@ func (r *retrier) worthRetrying(c *call, resp *http.Response, err error) bool {
 		if retry, err = r.Check(c.req.Context(), resp, err); err != nil {
 			return false
 		}
-	} else if statusOf(resp) >= 400 {
+	} else if verdict.Status(resp) >= 400 {
 		if told, ok := hint.ShouldRetry(resp.Header); ok {
 			retry = told
 		}
 	}
-	if retry && o.verdict == answered {
-		o.verdict = unwanted
+	if retry && o.Kind == verdict.Answered {
+		c.revise(verdict.Unwanted)
+	} else if !retry && o.Kind == verdict.Unwanted {
+		c.revise(verdict.Answered)
 	}
 	return retry
+}
+
+// mayRepeat reports whether a retry can do no harm, and would not multiply those of something above.
+func (c *call) mayRepeat(resp *http.Response) bool {
+	return verdict.MayRepeat(c.req, resp, c.outcome, c.override.Idempotent) && !deadline.RetriedAbove(c.req.Context()) && !verdict.IsSDKRetry(c.req)
 }
 
 // errNoRetry stops the retrying and leaves the last result to speak for itself.
@@ -134,9 +144,9 @@ var errNoRetry = errors.New("polite: no retry")
 // plan returns how long to sleep before the next attempt, or why it could not start in time.
 func (r *retrier) plan(c *call, resp *http.Response) (time.Duration, error) {
 	delay := max(r.Backoff(r.BaseDelay, r.MaxDelay, c.attempts-1, resp), 0)
-	switch wait := c.capped(c.outcome.wait); {
+	switch wait := c.capped(c.outcome.Wait); {
 	case delay > wait:
-	case c.outcome.paused:
+	case c.outcome.Paused:
 		delay = 0 // the queue sees to it, and there the call keeps its place
 	case c.tooLong(wait):
 		return 0, errNoRetry
@@ -144,7 +154,7 @@ func (r *retrier) plan(c *call, resp *http.Response) (time.Duration, error) {
 		delay = wait
 	}
 	if c.misses(delay) {
-		if c.outcome.verdict == timeout {
+		if c.outcome.Kind == verdict.Timeout {
 			return 0, errNoRetry
 		}
 		return 0, c.fail(&reason{"no time is left for a retry: " + c.moreTime(), []error{context.DeadlineExceeded}}, time.Now().Add(delay))
@@ -156,13 +166,14 @@ func (r *retrier) plan(c *call, resp *http.Response) (time.Duration, error) {
 func (r *retrier) retry(ctx context.Context, c *call, last result, delay time.Duration) (*http.Response, error) {
 	began := time.Now()
 	c.note(Event{
-		Kind: EventRetry, Cause: causes[last.outcome.verdict], Status: statusOf(last.resp), Err: last.err,
-		Wait: max(delay, c.capped(last.outcome.wait)),
+		Kind: EventRetry, Cause: last.outcome.Kind.Cause(), Status: verdict.Status(last.resp), Err: last.err,
+		Wait: max(delay, c.capped(last.outcome.Wait)),
 	})
 	c.freeSlots(r.queues)
 	c.admitted = time.Time{}
 	if last.resp != nil {
 		setAside(last.resp)
+		c.header = cookies.Carry(c.client, &http.Request{URL: c.req.URL, Host: c.req.Host, Header: c.header}, last.resp)
 	}
 	c.count(false)
 	c.flush()
@@ -171,9 +182,11 @@ func (r *retrier) retry(ctx context.Context, c *call, last result, delay time.Du
 	if err != nil {
 		return nil, err
 	}
-	if c.body = c.req.Body; hasBody(c.req) {
-		if c.body, err = c.getBody(); err != nil {
-			c.body = nil
+	if c.body = c.req.Body; verdict.HasBody(c.req) {
+		if c.body, err = c.attempt.Rewind(ctx, c.req); err != nil {
+			if c.body = nil; ctx.Err() != nil {
+				return nil, c.abandon(ctx)
+			}
 			return nil, errNoRetry
 		}
 	}

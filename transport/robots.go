@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/polite/polite/internal/hostname"
+	"github.com/polite/polite/internal/verdict"
 )
 
 // Robots is the layer that obeys robots.txt, as RFC 9309 defines it. A URL that
@@ -140,7 +141,7 @@ func (g *robotsGuard) file(ctx context.Context, c *call, cache *robotsCache, fro
 	case fetch.panicked != nil:
 		panic(fetch.panicked) // on a goroutine of the caller's, as if it had made the request
 	case fetch.refusal != nil:
-		c.outcome.verdict = refused
+		c.outcome.Kind = verdict.Refused
 		return nil, c.fail(fetch.refusal.Err, fetch.refusal.RetryAt)
 	}
 	return fetch.file, nil
@@ -148,7 +149,7 @@ func (g *robotsGuard) file(ctx context.Context, c *call, cache *robotsCache, fro
 
 func (c *call) disallow(why error, retryAt time.Time) error {
 	err := c.fail(why, retryAt)
-	c.outcome.verdict = refused
+	c.outcome.Kind = verdict.Refused
 	c.note(Event{Kind: EventRefused, Cause: byRobots, Wait: max(time.Until(retryAt), 0), Err: err})
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/polite/polite/internal/cookies"
 	"github.com/polite/polite/internal/setting"
 )
 
@@ -20,6 +21,7 @@ type Routing func(host string, req *http.Request) *Route
 // or https; another port is another host. A [Scope] layer changes what shares a state.
 type Router struct {
 	base     http.RoundTripper
+	client   *http.Client // whose jar gets the cookies of retried responses; may be nil
 	maxHosts int
 	seed     maphash.Seed
 	table    table
@@ -37,6 +39,8 @@ type Router struct {
 func NewRouter(base http.RoundTripper, maxHosts int, routing Routing) *Router {
 	r := &Router{base: orDefault(base), maxHosts: cmp.Or(maxHosts, setting.MaxHosts), seed: maphash.MakeSeed()}
 	r.epoch.Store(&epoch{routing: routing, number: 1})
+	r.spares.timers.Describe = describeTimeout
+	r.base, r.client = cookies.Split(r.base)
 	return r
 }
 
@@ -54,6 +58,7 @@ func (r *Router) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	c := r.spares.call()
 	c.req, c.host, c.entry, c.base, c.route = req, host, r, r.base, route
+	c.client = r.client
 	r.settle(c, e, route)
 	defer func() {
 		r.table.leave(c.state, c.answered, r.maxHosts)

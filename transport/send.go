@@ -2,10 +2,13 @@ package transport
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"maps"
 	"net/http"
 	"time"
+
+	"github.com/polite/polite/internal/deadline"
+	"github.com/polite/polite/internal/verdict"
 )
 
 // UserAgent is the layer that sets the User-Agent header of requests that have none.
@@ -17,40 +20,40 @@ func (l UserAgent) over(next step, r *Route) step {
 }
 
 // sender ends every route: it makes one attempt and judges it.
-type sender struct{}
+type sender struct {
+	limits *attemptLimits // of a Timeouts layer right above it, or nil
+}
 
-func (*sender) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
-	out := c.outgoing(ctx)
+func (s *sender) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
 	c.state.meter.attempts.Add(1)
 	if c.attempts++; c.attempts > 1 {
 		c.state.meter.retries.Add(1)
 	}
 	began := c.startOfAttempt()
 
-	resp, err := c.base.RoundTrip(out)
+	a, resp, outcome, err := deadline.Send(c.base, c.outgoing(ctx), deadline.Options{
+		Pool: &c.spares.timers, Limits: s.limits.of(c), Start: began, Retrying: c.route.retries, Idempotent: c.override.Idempotent,
+	})
 
 	c.answered = began.Add(time.Since(began)) // which reads one clock, where time.Now reads two
+	c.attempt, c.respBody, c.resp = a, nil, resp
+	ours, isOurs := errors.AsType[*Error](err) // from a polite transport in the base
 	switch {
-	case err != nil:
-		resp = nil
-	case resp == nil:
-		err = fmt.Errorf("polite: the base transport (%T) returned neither a response nor an error", c.base)
-	default:
-		c.adopt(resp, out)
+	case err == nil:
+		c.respBody, outcome = a.Respond(resp, c.answered, c.attempts), verdict.OfResponse(resp)
+		c.adopt(resp)
+	case outcome.Kind == verdict.Timeout:
+		err = c.fail(err, time.Time{})
+	case isOurs && ours.RetryableError():
+		outcome.Kind = verdict.Timeout
+	case isOurs:
+		outcome.Kind = verdict.Permanent
 	}
-	if t := timedOut(ctx); t != nil {
-		if resp != nil { // too late: its body is cancelled
-			closeBody(resp.Body)
-		}
-		resp, err = nil, c.fail(t, time.Time{})
+	// The clock is asked too, because http.Client's own timer may fire before the context's.
+	if err != nil && (c.req.Context().Err() != nil || c.misses(0)) {
+		outcome = verdict.Outcome{Kind: verdict.Abandoned}
 	}
-	c.resp = resp
-	if err != nil {
-		c.outcome = c.judgeError(err, out)
-	} else {
-		c.outcome = judgeResponse(resp)
-	}
-	c.uncounted = c.outcome.verdict
+	c.outcome, c.uncounted = outcome, outcome.Kind
 	c.noteAttempt(began, resp, err)
 	return resp, err
 }
@@ -65,34 +68,28 @@ func (c *call) startOfAttempt() time.Time {
 
 // outgoing returns the request for one attempt, which takes over the body.
 func (c *call) outgoing(ctx context.Context) *http.Request {
-	var out *http.Request
-	if a := c.attempt; a != nil && a.request.URL == nil {
-		out, a.request = &a.request, *c.req.WithContext(ctx)
-	} else if c.route.retries {
-		out = c.req.WithContext(&marks{Context: ctx, retrying: true})
-	} else {
+	out := c.req
+	ua := c.route.userAgent
+	addAgent := ua != "" && c.header["User-Agent"] == nil
+	if c.attempts > 1 || addAgent || ctx != c.req.Context() {
 		out = c.req.WithContext(ctx)
+		out.Body, out.Header = c.body, c.header
 	}
-	out.Body, out.GetBody = c.body, c.getBody
 	c.body = nil
-	if ua := c.route.userAgent; ua != "" && out.Header["User-Agent"] == nil {
-		out.Header = make(http.Header, len(c.req.Header)+1)
-		maps.Copy(out.Header, c.req.Header)
+	if addAgent {
+		out.Header = make(http.Header, len(c.header)+1)
+		maps.Copy(out.Header, c.header)
 		out.Header["User-Agent"] = []string{ua}
 	}
+	c.sent = out
 	return out
 }
 
-// adopt makes resp fit to hand to the caller.
-func (c *call) adopt(resp *http.Response, out *http.Request) {
-	if resp.Body == nil {
-		resp.Body = http.NoBody
-	}
-	// The attempt's context ends with the body, so a request that carries it would be of no further use.
-	if resp.Request == nil || resp.Request == out {
+// adopt makes resp point to the caller's request.
+func (c *call) adopt(resp *http.Response) {
+	if resp.Request == c.sent {
 		resp.Request = c.req
 	} else {
 		resp.Request = resp.Request.WithContext(c.req.Context())
-		resp.Request.GetBody = c.req.GetBody
 	}
 }

@@ -73,6 +73,7 @@ func (s *state) configureLocked(v visit) {
 			s.lanes = append(s.lanes, l)
 		}
 		l := s.lanes[i]
+		l.observe.Store(&Observe{v.route.observe.Logger, v.route.observe.OnEvent})
 		l.breaker.Configure(q.breaker)
 		l.gate.SetLimits(q.limits)
 		if !v.route.robots {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/polite/polite/internal/verdict"
 	"github.com/polite/polite/limiter"
 )
 
@@ -156,7 +157,7 @@ func (s *state) stats(now time.Time) HostStats {
 
 func pauseName(cause limiter.Cause) string {
 	if cause == limiter.ByPause {
-		return causes[throttled]
+		return verdict.Throttled.Cause()
 	}
 	return refusals[cause].name
 }

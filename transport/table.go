@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/polite/polite/internal/hosts"
 )
 
 const (
@@ -25,9 +27,10 @@ type table struct {
 	nextSweep atomic.Pointer[time.Time]
 
 	tidying  sync.Mutex
-	victims  []victim // the next to go is last
-	rankedAt int64    // added, when victims was made
-	retired  meter    // the sum of the evicted states
+	victims  []victim                 // the next to go is last
+	rankedAt int64                    // added, when victims was made
+	debts    hosts.Expiring[struct{}] // until when the buckets of evicted states lack tokens
+	retired  meter                    // the sum of the evicted states
 }
 
 // A victim is a state that may go when room is needed, as it was when it was chosen.
@@ -51,6 +54,11 @@ func (t *table) enter(key string, v visit, limit int) (*state, []*lane) {
 		}
 		s, _ := found.(*state)
 		if lanes, ok := s.enter(v); ok {
+			if !known && len(lanes) > 0 {
+				if _, until, ok := t.debts.Take(key); ok {
+					lanes[0].gate.Owe(until)
+				}
+			}
 			if !known && t.over(limit) {
 				t.tidy(time.Now(), limit, false)
 			}
@@ -147,6 +155,9 @@ func (t *table) evictIf(v victim, now time.Time) {
 	defer s.mu.Unlock()
 	if s.lastUsed.Load() <= v.lastUsed && s.memoryLocked(now) <= v.memory {
 		s.evicted = true
+		if len(s.lanes) > 0 {
+			t.debts.Put(s.key, s.lanes[0].gate.Status().RestedAt, struct{}{})
+		}
 		t.states.Delete(s.key)
 		t.len.Add(-1)
 		t.retired.absorb(&s.meter)

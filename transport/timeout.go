@@ -3,12 +3,10 @@ package transport
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"net/http"
-	"net/http/httptrace"
 	"time"
 
+	"github.com/polite/polite/internal/deadline"
 	"github.com/polite/polite/internal/setting"
 )
 
@@ -32,17 +30,35 @@ type Timeouts struct {
 
 func (l Timeouts) over(next step, r *Route) step {
 	r.total = cmp.Or(l.Total, Off)
-	return &attemptTimer{l, l.limits(http.MethodGet), l.limits(http.MethodPost), next}
+	limits := &attemptLimits{l, l.limits(http.MethodGet), l.limits(http.MethodPost)}
+	if s, ok := next.(*sender); ok && s.limits == nil {
+		s.limits = limits
+		return s
+	}
+	return &attemptTimer{limits, next}
 }
 
-func (l Timeouts) limits(method string) *limits {
-	return newLimits(byPhase{
-		connecting:   cmp.Or(l.Connect, setting.ConnectTimeout),
-		writing:      cmp.Or(l.Write, setting.WriteTimeout),
-		awaiting:     cmp.Or(l.Header, setting.HeaderTimeout(method)),
-		reading:      cmp.Or(l.Read, setting.ReadTimeout),
-		wholeAttempt: l.Attempt,
-	})
+func (l Timeouts) limits(method string) *deadline.Limits {
+	return deadline.ForAttempt(cmp.Or(l.Connect, setting.ConnectTimeout), cmp.Or(l.Write, setting.WriteTimeout),
+		cmp.Or(l.Header, setting.HeaderTimeout(method)), cmp.Or(l.Read, setting.ReadTimeout), l.Attempt)
+}
+
+// attemptLimits are a layer's limits, made ready for each kind of request.
+type attemptLimits struct {
+	Timeouts
+	forReads, forOthers *deadline.Limits
+}
+
+func (l *attemptLimits) of(c *call) *deadline.Limits {
+	switch {
+	case l == nil:
+		return deadline.None
+	case c.override.Timeout != Timeouts{}:
+		return setting.Inherit(c.override.Timeout, l.Timeouts).limits(c.req.Method)
+	case setting.OnlyReads(c.req.Method):
+		return l.forReads
+	}
+	return l.forOthers
 }
 
 // roundTrip takes the route from its top, within Timeouts.Total if that applies.
@@ -51,88 +67,36 @@ func (c *call) roundTrip(ctx context.Context) (*http.Response, error) {
 	if total <= 0 || c.route.total == 0 {
 		return c.route.top.roundTrip(ctx, c)
 	}
-	w := &watch{whole: wholeCall}
-	ctx, cancel := context.WithCancelCause(ctx)
-	w.begin(c, newLimits(byPhase{wholeCall: total}), time.Now(), cancel)
 	if !c.misses(total) {
-		c.deadline = w.start.Add(total)
+		c.deadline = time.Now().Add(total)
 	}
-	c.body = w.watchUpload(c.body)
-	return w.around(ctx, c, c.route.top)
+	return c.within(ctx, deadline.ForCall(total), c.route.top)
 }
 
-// An attemptTimer applies the other timeouts.
+// An attemptTimer applies the other timeouts to the layers beneath it.
 type attemptTimer struct {
-	Timeouts
-	forReads, forOthers *limits
-	next                step
-}
-
-// An attempt is all that one needs on the heap, in one piece.
-type attempt struct {
-	watch
-	trace   httptrace.ClientTrace
-	marks   marks
-	request http.Request // for the sender
+	limits *attemptLimits
+	next   step
 }
 
 func (t *attemptTimer) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
-	l := t.forOthers
-	if c.override.Timeout != (Timeouts{}) {
-		l = setting.Inherit(c.override.Timeout, t.Timeouts).limits(c.req.Method)
-	} else if setting.OnlyReads(c.req.Method) {
-		l = t.forReads
-	}
-	a := new(attempt)
-	w := &a.watch
-	c.attempt, w.whole = a, wholeAttempt
-	a.trace.GetConn, a.trace.GotConn = w.getConn, w.gotConn
-	ctx, cancel := context.WithCancelCause(ctx)
-	w.begin(c, l, c.startOfAttempt(), cancel)
+	return c.within(ctx, t.limits.of(c), t.next)
+}
 
-	getBody := c.getBody
-	c.body, c.getBody = w.watchUpload(c.body), w.watchRewinds(getBody)
-	if _, watched := c.body.(*upload); watched {
-		a.trace.WroteRequest = w.wroteRequest
-	}
-	resp, err := w.around(a.marks.set(ctx, c.route.retries, &a.trace), c, t.next)
-	c.getBody = getBody
-
-	if err != nil {
-		if traced, connected := w.connection(); traced {
-			c.outcome.unsent = !connected
+func (c *call) within(ctx context.Context, limits *deadline.Limits, next step) (resp *http.Response, err error) {
+	req := c.req.WithContext(ctx)
+	req.Body = c.body
+	a := deadline.Begin(req, deadline.Options{Pool: &c.spares.timers, Limits: limits, Start: time.Now()})
+	defer func() {
+		if resp == nil {
+			a.Stop()
 		}
+	}()
+	c.body = a.Request().Body
+	if resp, err = next.roundTrip(a.Request().Context(), c); err == nil {
+		from := resp.Request
+		a.Respond(resp, time.Now(), c.attempts)
+		resp.Request = from
 	}
 	return resp, err
-}
-
-// A timeoutError is the cause of a context that a watch cancelled.
-type timeoutError struct {
-	phase phase
-	limit time.Duration
-}
-
-var timeoutTexts = [numPhases]struct{ what, field string }{
-	connecting:   {"no connection", "Connect"},
-	writing:      {"the upload made no progress", "Write"},
-	awaiting:     {"no response headers", "Header"},
-	reading:      {"no byte of the response body", "Read"},
-	wholeAttempt: {"the attempt did not finish", "Attempt"},
-	wholeCall:    {"the call did not finish", "Total"},
-}
-
-func (e *timeoutError) Error() string {
-	t := timeoutTexts[e.phase]
-	return fmt.Sprintf("%v: %s within %v: raise Timeout.%s to wait longer", ErrTimeout, t.what, e.limit, t.field)
-}
-
-func (e *timeoutError) Unwrap() []error { return []error{ErrTimeout, context.DeadlineExceeded} }
-
-// timedOut returns the timeout that ended ctx, if one did.
-func timedOut(ctx context.Context) *timeoutError {
-	if ctx.Err() == nil {
-		return nil
-	}
-	t, _ := errors.AsType[*timeoutError](context.Cause(ctx))
-	return t
 }

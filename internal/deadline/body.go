@@ -1,0 +1,154 @@
+package deadline
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/polite/polite/internal/verdict"
+)
+
+// A Body stands in for a response body. It times each read, owns the attempt's
+// slot, and tells an observer whether the host delivered it.
+type Body struct {
+	timer    timer
+	pool     *Pool
+	req      *http.Request // as it was given
+	source   io.ReadCloser
+	began    time.Duration // when the response came, counted from the timer's start
+	observer Observer
+	ticket   uint64
+	attempts int32
+
+	sourceClosed, judged atomic.Bool
+}
+
+// An Observer hears once how a body went, on the goroutine that reads or closes it.
+type Observer interface{ BodyEnded(End) }
+
+// An End says how a body went.
+type End struct {
+	Request  *http.Request
+	Attempts int
+	Ticket   uint64 // as given to [Body.Observe]
+	// Kind is Answered if the body was whole, was closed by its reader or has
+	// become a stream, NetError or Timeout if the host cut it, and otherwise Abandoned.
+	Kind verdict.Kind
+}
+
+// NewBody makes a Body without limits the body of resp.
+func NewBody(pool *Pool, req *http.Request, resp *http.Response) *Body {
+	b, now := &Body{pool: pool, req: req}, time.Now()
+	b.timer.begin(pool, None, now, nil)
+	b.wrap(resp, now)
+	return b
+}
+
+// wrap makes b the body of resp, which came at the given time.
+func (b *Body) wrap(resp *http.Response, at time.Time) {
+	conn, writable := resp.Body.(io.Writer)
+	upgraded := verdict.IsUpgrade(b.req, resp)
+	b.source, b.began = resp.Body, at.Sub(b.timer.start)
+	b.timer.gotResponse((*sourceCloser)(b), at, upgraded)
+	resp.Body = b
+	if upgraded && writable {
+		resp.Body = &tunnel{b, conn}
+	}
+}
+
+// Keep hands b a slot, which it frees when it ends, when ctx ends, or when nobody
+// has touched it for 30 seconds. With brief set it frees it after 30 seconds in
+// any case. Keep returns false if b has ended or has been given a slot before.
+func (b *Body) Keep(ctx context.Context, slot Slot, brief bool) bool {
+	return b.timer.keep(ctx, slot, brief)
+}
+
+// Observe has o told how b went, unless b has an observer or has ended.
+func (b *Body) Observe(o Observer, ticket uint64) bool {
+	if b.observer != nil || b.judged.Load() {
+		return false
+	}
+	b.observer, b.ticket = o, ticket
+	return true
+}
+
+func (b *Body) Read(p []byte) (int, error) {
+	now, timeout := b.timer.bodyMoved(reading)
+	if timeout != nil {
+		return 0, b.timedOut(timeout)
+	}
+	n, err := b.source.Read(p)
+	if err == nil {
+		now, timeout = b.timer.bodyMoved(idle)
+	} else {
+		timeout = b.timer.timeout()
+	}
+	if timeout != nil { // it wins, since a cancelled body may end in a clean EOF
+		return n, b.timedOut(timeout)
+	}
+	switch {
+	case err == io.EOF || now-b.began >= longBody:
+		b.judge(verdict.Answered)
+	case err == nil:
+	case b.req.Context().Err() != nil || b.sourceClosed.Load() || errors.Is(err, ErrTimeout):
+		b.judge(verdict.Abandoned)
+	case time.Since(b.timer.start)-b.began >= longBody:
+		b.judge(verdict.Answered)
+	default:
+		b.judge(verdict.NetError)
+	}
+	if err != nil {
+		b.timer.stop()
+	}
+	return n, err
+}
+
+func (b *Body) timedOut(t *timeoutError) error {
+	if t.phase == reading {
+		b.judge(verdict.Timeout)
+	} else {
+		b.judge(verdict.Abandoned) // a slow reader uses up the other limits too
+	}
+	return b.pool.Describe(b.req, int(b.attempts), t)
+}
+
+// judge tells the observer before the slot is freed, so that no call slips out before it reacts.
+func (b *Body) judge(k verdict.Kind) {
+	if !b.judged.Load() && !b.judged.Swap(true) && b.observer != nil {
+		b.observer.BodyEnded(End{b.req, int(b.attempts), b.ticket, k})
+	}
+}
+
+// Close closes the source before it frees the slot, so that the server never sees one too many.
+func (b *Body) Close() error {
+	defer b.timer.stop()
+	b.judge(verdict.Answered)
+	return (*sourceCloser)(b).Close()
+}
+
+// A sourceCloser closes the source of a Body once, and does nothing else.
+type sourceCloser Body
+
+func (c *sourceCloser) Close() error {
+	if c.sourceClosed.Swap(true) {
+		return nil
+	}
+	return c.source.Close()
+}
+
+// A tunnel is the writable body of an upgraded connection.
+type tunnel struct {
+	io.ReadCloser
+	io.Writer
+}
+
+// CloseWrite passes on a half-close, which httputil.ReverseProxy looks for.
+func (t *tunnel) CloseWrite() error {
+	if c, ok := t.Writer.(interface{ CloseWrite() error }); ok {
+		return c.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}
