@@ -6,10 +6,14 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"time"
 )
 
 // smallUpload is a size that socket buffers take without blocking.
 const smallUpload = 32 << 10
+
+// smallReadTime is ample for a base to read a small body.
+const smallReadTime = time.Second
 
 // An upload is a request body that shows its timer whose turn it is. While the
 // base is in Read the source is at work; between reads the base is writing.
@@ -95,8 +99,14 @@ func (u *upload) detach(ctx context.Context) error {
 	if rested == nil {
 		return nil
 	}
+	var gaveUp <-chan time.Time
+	if u.source == nil { // HTTP/2 never reports the end of a request whose headers it failed to write
+		gaveUp = time.After(smallReadTime)
+	}
 	select {
 	case <-rested:
+		return nil
+	case <-gaveUp:
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
