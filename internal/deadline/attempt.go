@@ -68,7 +68,7 @@ func (a *Attempt) watchUpload(req *http.Request, direct bool) {
 	}
 	// The base calls this to start again on another connection, or to read a copy, as a signer does.
 	a.request.GetBody = func() (io.ReadCloser, error) {
-		if !a.ctx.tracer.hasConnected() {
+		if !a.ctx.tracer.hasConnected() || !a.upload.Load().isUsed() {
 			return req.GetBody()
 		}
 		body, err := a.Rewind(a.request.Context(), req)

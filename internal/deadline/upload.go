@@ -25,6 +25,7 @@ type upload struct {
 	timer  *timer
 
 	mu      sync.Mutex
+	begun   bool // it has been read from
 	reading bool
 	closed  bool
 	broken  bool          // the source failed, which is no fault of the host
@@ -57,7 +58,7 @@ func (u *upload) beginRead() bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if !u.closed {
-		u.reading = true
+		u.begun, u.reading = true, true
 	}
 	return !u.closed
 }
@@ -111,6 +112,13 @@ func (u *upload) detach(ctx context.Context) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+}
+
+// isUsed reports whether the base has read from u or closed it.
+func (u *upload) isUsed() bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.begun || u.closed
 }
 
 func (u *upload) isBroken() bool {
