@@ -96,6 +96,7 @@ func (a *Attempt) send(base http.RoundTripper) (resp *http.Response, err error) 
 			a.Stop()
 		}
 	}()
+	_, a.ctx.tracer.bare = base.(*http.Transport)
 	resp, err = base.RoundTrip(&a.request)
 	switch {
 	case err != nil:
@@ -128,8 +129,8 @@ func (a *Attempt) explain(base http.RoundTripper, err error) (verdict.Outcome, e
 		if !p.multiplexed() { // after two stale connections, the rest of the pool is suspect
 			(&http.Client{Transport: base}).CloseIdleConnections()
 		}
-		// net/http resends only what it takes to be harmless.
-		return verdict.Outcome{Kind: verdict.NetError, Unsent: true}, errResend
+		// net/http resends only what it takes to be harmless. A request that began to get an answer is not.
+		return verdict.Outcome{Kind: verdict.NetError, Unsent: p.total < maxRequests}, errResend
 	}
 	if u := a.upload.Load(); u != nil && u.isBroken() {
 		return verdict.Outcome{Kind: verdict.Permanent}, err

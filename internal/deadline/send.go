@@ -25,7 +25,7 @@ func Send(base http.RoundTripper, req *http.Request, o Options) (*Attempt, *http
 	if err == nil {
 		return a, resp, verdict.Outcome{}, nil
 	}
-	if p := a.ctx.tracer.soFar(); p.stopped && p.sends < maxSends {
+	if p := a.ctx.tracer.soFar(); p.stopped && p.sends < maxSends && p.total < maxRequests {
 		if last, ok := lastCopy(a, req); ok {
 			a = begin(last, o, true)
 			a.body.req, a.ctx.tracer.once = req, true

@@ -14,6 +14,10 @@ import (
 // gets past a connection that went stale; net/http would go on without limit.
 const maxSends = 2
 
+// maxRequests bounds all sends of a base that may make several requests for one, as for
+// tokens and redirects. A resend after a 1xx response looks like such a request.
+const maxRequests = 16
+
 // errResend is the cause of an attempt that was stopped before a further send.
 var errResend = errors.New("the server dropped the request on one connection after another")
 
@@ -25,6 +29,7 @@ type tracer struct {
 	uploads   bool    // the request has a wrapped body
 	direct    bool    // the request goes straight to the base, so a second send is a resend
 	once      bool    // HTTP/2 may not resend it at all; see Send
+	bare      bool    // the base is an http.Transport, which makes no requests of its own
 
 	mayPool atomic.Bool // the base acts as net/http does, so its dial will show
 	pooling atomic.Bool // the timer is in that phase
@@ -39,7 +44,8 @@ type tracer struct {
 // progress is how far the base got with a request.
 type progress struct {
 	conn    net.Conn // of the latest send
-	sends   int32    // since the latest response, as a base may make several requests for one
+	sends   int16    // since the latest response, as a base may make several requests for one
+	total   int16    // all sends
 	asked   bool     // the base asked for a connection,
 	got     bool     // and got one
 	reused  bool     // conn had carried other requests
@@ -59,7 +65,10 @@ func (p progress) multiplexed() bool {
 func (t *tracer) hooks(parent context.Context) *httptrace.ClientTrace {
 	outer := httptrace.ContextClientTrace(parent) // asked each time, so that an attempt above sees the dial too
 	t.made.Do(func() {
-		t.trace.GetConn, t.trace.GotConn, t.trace.GotFirstResponseByte = t.getConn, t.gotConn, t.gotAnswer
+		t.trace.GetConn, t.trace.GotConn = t.getConn, t.gotConn
+		if !t.bare {
+			t.trace.GotFirstResponseByte = t.gotAnswer
+		}
 		// A trace that the base adds hides the context from the dialer, but calls these.
 		t.trace.ConnectStart = func(_, _ string) { t.dialing() }
 		t.trace.TLSHandshakeStart = t.handshakeStart
@@ -112,11 +121,12 @@ func (t *tracer) maySend(got *httptrace.GotConnInfo) bool {
 	t.mu.Lock()
 	p := &t.progress
 	p.asked = true
-	if t.direct && (p.sends >= maxSends || p.sends > 0 && t.once && p.multiplexed()) {
+	if t.direct && (p.sends >= maxSends || p.total >= maxRequests || p.sends > 0 && t.once && p.multiplexed()) {
 		p.stopped = true
 	} else if got != nil {
 		p.conn, p.reused, p.got = got.Conn, got.Reused, true
 		p.sends++
+		p.total++
 	}
 	stopped := p.stopped
 	t.mu.Unlock()
