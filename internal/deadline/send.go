@@ -8,6 +8,7 @@ import (
 	"net/http/httptrace"
 	"reflect"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/polite/polite/internal/verdict"
@@ -54,27 +55,46 @@ func lastCopy(a *Attempt, req *http.Request) (*http.Request, bool) {
 // those on it have ended. Closing it here would cut them, and it may be healthy.
 //
 // net/http does that for a request that says "Connection: close", before it checks
-// the headers. This one then fails that check, and so nothing is sent.
+// the headers. A probe then fails that check, and so nothing is sent.
 func retireConnection(pool *Pool, base http.RoundTripper, req *http.Request, conn net.Conn) {
 	if last := pool.retired.Load(); !reflect.ValueOf(conn).Comparable() || last != nil && *last == conn {
 		return
 	}
+	// x/net's transport gives such a request a connection of its own, so the probe says "close" only
+	// once it has conn. A base that copies headers misses that, and has to be told from the start.
+	met, err := probe(base, req, conn, "keep-alive")
+	if met && (err == nil || !strings.Contains(err.Error(), `"close"`)) {
+		met, _ = probe(base, req, conn, "close")
+	}
+	if met {
+		pool.retired.Store(&conn)
+	}
+}
+
+// probe gives base a request that cannot be sent, and reports whether it was given conn.
+// Its Connection header is as given at first, and "close" from then on.
+func probe(base http.RoundTripper, req *http.Request, conn net.Conn, connection string) (bool, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(req.Context()), time.Second)
 	defer cancel()
-	probe := &http.Request{
-		Method: http.MethodHead, URL: req.URL, Host: req.Host, Header: http.Header{"Connection": {"close", "close"}},
+	values := []string{connection, connection} // two are invalid
+	unsendable := &http.Request{
+		Method: http.MethodHead, URL: req.URL, Host: req.Host, Header: http.Header{"Connection": values},
 		ContentLength: 1, // without a body, so that HTTP/1 cannot send it either
 	}
+	var met atomic.Bool
 	trace := &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) {
 		if got.Conn == conn {
-			pool.retired.Store(&conn)
-		} else {
+			values[0] = "close"
+			met.Store(true)
+		} else if got.Reused { // one that was dialed for the probe alone would stay open if it were cancelled
 			cancel()
 		}
 	}}
-	if resp, err := base.RoundTrip(probe.WithContext(httptrace.WithClientTrace(untraced{ctx}, trace))); err == nil && resp != nil && resp.Body != nil {
+	resp, err := base.RoundTrip(unsendable.WithContext(httptrace.WithClientTrace(untraced{ctx}, trace)))
+	if err == nil && resp != nil && resp.Body != nil {
 		_ = resp.Body.Close()
 	}
+	return met.Load(), err
 }
 
 // untraced is a context without the caller's trace.
