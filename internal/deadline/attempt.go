@@ -123,6 +123,9 @@ func (a *Attempt) explain(base http.RoundTripper, err error) (verdict.Outcome, e
 		if p.conn != nil && errors.Is(err, context.Canceled) {
 			retireConnection(a.body.pool, base, req, p.conn)
 		}
+		if unsent {
+			endStalledDials(base)
+		}
 		return verdict.Outcome{Kind: verdict.Timeout, Unsent: unsent}, timeout
 	}
 	if p.stopped {

@@ -33,6 +33,14 @@ func GuardHandshakes(t *http.Transport) {
 	}
 }
 
+// endStalledDials ends the dials that no request waits for, if base would let them fill
+// its pool for good. A retry would wait behind them, and that wait has no limit.
+func endStalledDials(base http.RoundTripper) {
+	if t, ok := base.(*http.Transport); ok && t.MaxConnsPerHost > 0 && t.TLSHandshakeTimeout == 0 {
+		t.CloseIdleConnections()
+	}
+}
+
 // A handshake closes an attempt's socket if TLS stalls on it. A nil one does nothing.
 type handshake struct {
 	mu    sync.Mutex
