@@ -5,11 +5,15 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 )
 
 // passingWords are found in the reason phrases of refusals that may pass: 408, 429, 500, 502, 503 and 504.
-var passingWords = []string{"timeout", "time-out", "timed out", "too many", "internal", "gateway", "unavailable"}
+var passingWords = []string{"timeout", "time-out", "timed out", "too many", "internal", "bad gateway", "proxy error", "unavailable", "busy"}
+
+// commonPhrases are reason phrases that are not the standard's, and are known even if the base hides its proxy.
+var commonPhrases = []string{"proxy error", "service temporarily unavailable", "gateway time-out", "request time-out", "authenticationrequired"}
 
 // ofProxy judges an error that came before there was a connection, if it is a proxy's.
 func ofProxy(err error, s Sending) (Kind, bool) {
@@ -40,6 +44,9 @@ func isConnectRefusal(err error, s Sending) bool {
 	text := err.Error()
 	if !s.Traced || s.Request.URL.Scheme != "https" {
 		return false
+	}
+	if slices.Contains(commonPhrases, strings.ToLower(text)) {
+		return true
 	}
 	for status := 300; status < 600; status++ {
 		if phrase := http.StatusText(status); phrase != "" && strings.EqualFold(text, phrase) {
