@@ -72,9 +72,10 @@ func (h *host) allow(rate polite.Rate, slots int) {
 func (h *host) expect(id string, a *attempt) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.count("attempts")
-	h.attempts[id] = a
-	h.checkRateLocked(&h.left, "left the client")
+	if h.attempts[id] = a; !a.resend {
+		h.count("attempts")
+		h.checkRateLocked(&h.left, "left the client")
+	}
 }
 
 // forget drops the attempts that left before t.
@@ -97,7 +98,9 @@ func (h *host) arrive(id string) *attempt {
 	h.serving[a]++
 	h.checkConcurrencyLocked()
 	if a.arrivals++; a.arrivals > 1 {
-		h.count("resends by net/http")
+		if h.count("resends"); a.arrivals > 2 {
+			h.errorf("attempt %q has arrived %d times", id, a.arrivals)
+		}
 		return a
 	}
 	h.checkPauseLocked(a)

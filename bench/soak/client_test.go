@@ -32,8 +32,9 @@ type call struct {
 	cutoff  time.Time // Timeout.Total ends it no sooner; zero if it has none
 	applied atomic.Int32
 
-	ready  time.Time // the next attempt cannot have had its turn earlier
-	latest *attempt
+	ready   time.Time // the next attempt cannot have had its turn earlier
+	latest  *attempt
+	sending bool // polite has yet to report the latest attempt
 }
 
 type callKey struct{}
@@ -44,6 +45,7 @@ type attempt struct {
 	ctx         context.Context
 	ready, left time.Time // its turn came between these
 	ended       atomic.Bool
+	resend      bool // polite makes the one resend of a POST itself
 
 	// Guarded by the host's lock.
 	arrivals  int
@@ -139,15 +141,22 @@ func (s *soak) onEvent(ctx context.Context, e polite.Event) {
 	if e.Status == http.StatusTooManyRequests {
 		c.host.heardThrottle(c.latest)
 	}
-	c.ready = time.Now()
+	c.ready, c.sending = time.Now(), false
 }
 
 // RoundTrip makes s the base transport, which labels each attempt for the server.
 func (s *soak) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.Method == http.MethodHead { // it retires a connection; unlabelled, it fails the test if it arrives
+		s.count("probes that retire a connection")
+		return s.base.RoundTrip(req)
+	}
 	ctx := req.Context()
 	c, _ := ctx.Value(callKey{}).(*call)
 	a, id := &attempt{call: c, ctx: ctx, ready: c.ready, left: time.Now()}, s.newID()
-	c.latest = a
+	if a.resend = c.sending; a.resend {
+		a.arrivals = 1
+	}
+	c.latest, c.sending = a, true
 	c.host.expect(id, a)
 	req = req.Clone(ctx)
 	req.Header.Set(attemptHeader, id)

@@ -19,7 +19,7 @@
 //   - Afterwards no slot, waiter, connection or goroutine is left, and the heap
 //     is within 1 MiB of its size after a warm-up.
 //
-// net/http sends a request again by itself if a kept-alive connection dies or
-// sends GOAWAY. No layer above it can pace that, so such a resend is counted, and
-// is exempt from the checks of rate and Retry-After but not from the others.
+// An attempt may send its request once more if a kept-alive connection dies or
+// sends GOAWAY. That resend is not paced, so it is exempt from the checks of rate
+// and Retry-After but not from the others. A second one fails the test.
 package soak
