@@ -8,15 +8,16 @@ import (
 	"testing"
 
 	"github.com/polite/polite"
+	. "github.com/polite/polite/internal/testrig"
 )
 
 func TestSuccessPathAddsFewAllocations(t *testing.T) {
-	base := baseFunc(func(req *http.Request) (*http.Response, error) {
+	base := BaseFunc(func(req *http.Request) (*http.Response, error) {
 		return &http.Response{StatusCode: 200, Body: io.NopCloser(strings.NewReader("ok")), Request: req}, nil
 	})
-	cfg := polite.Config{Default: polite.Policy{Rate: 1e9, Burst: 1e6}, Hosts: hosts{"*.test/v1/": {MaxWait: sec}}}
+	cfg := polite.Config{Default: polite.Policy{Rate: 1e9, Burst: 1e6}, Hosts: Hosts{"*.test/v1/": {MaxWait: Sec}}}
 	transport := polite.Must(polite.NewTransport(base, cfg))
-	req := polite.Must(http.NewRequest(http.MethodGet, site+"/v1/items", nil))
+	req := polite.Must(http.NewRequest(http.MethodGet, Site+"/v1/items", nil))
 
 	for _, tt := range []struct {
 		name    string

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/polite/polite"
+	. "github.com/polite/polite/internal/testrig"
 )
 
 type countedBody struct {
@@ -26,18 +27,18 @@ func (b countedBody) Close() error {
 }
 
 func TestRequestIsUnchangedAndEveryBodyIsClosedOnce(t *testing.T) {
-	h := script(status(500), ok, status(500, "Retry-After", "5"), status(429, "Retry-After", "600"))
-	play(t, polite.Policy{UserAgent: "bot/1"}, h, func(r *rig) {
+	h := Script(Status(500), OK, Status(500, "Retry-After", "5"), Status(429, "Retry-After", "600"))
+	Play(t, polite.Policy{UserAgent: "bot/1"}, h, func(r *Rig) {
 		send := func(ctx context.Context) {
 			var opens, closes int
-			req := r.request(ctx, "PUT", site, nil)
+			req := r.Request(ctx, "PUT", Site, nil)
 			req.GetBody = func() (io.ReadCloser, error) {
 				opens++
 				return countedBody{strings.NewReader("x"), &closes}, nil
 			}
 			req.Body, _ = req.GetBody()
 			body := req.Body
-			resp, err := r.transport.RoundTrip(req)
+			resp, err := r.Transport.RoundTrip(req)
 			if opens != closes || req.Body != body || len(req.Header) != 0 || err == nil && resp.Request != req {
 				r.Errorf("%d bodies opened, %d closed; request %+v", opens, closes, req)
 			}
@@ -45,20 +46,20 @@ func TestRequestIsUnchangedAndEveryBodyIsClosedOnce(t *testing.T) {
 		send(r.Context())    // retried
 		go send(r.Context()) // its retry is refused
 		synctest.Wait()
-		r.get(site)
+		r.Get(Site)
 		time.Sleep(time.Minute)
 		send(r.Context()) // refused
 		send(polite.WithOverride(r.Context(), polite.Override{Attempts: -5}))
-		r.wantHits(4)
+		r.WantHits(4)
 	})
 }
 
 func TestUserAgentIsSetOnlyWhereThereIsNone(t *testing.T) {
-	play(t, polite.Policy{UserAgent: "bot/1"}, always(ok), func(r *rig) {
-		r.get(site)
-		req := r.request(r.Context(), "GET", site, nil)
+	Play(t, polite.Policy{UserAgent: "bot/1"}, Always(OK), func(r *Rig) {
+		r.Get(Site)
+		req := r.Request(r.Context(), "GET", Site, nil)
 		req.Header.Set("User-Agent", "mine")
-		r.do(req)
+		r.Do(req)
 		if hits := r.Hits(); hits[0].Header.Get("User-Agent") != "bot/1" || hits[1].Header.Get("User-Agent") != "mine" {
 			r.Fatalf("the server saw %+v", hits)
 		}
@@ -66,8 +67,8 @@ func TestUserAgentIsSetOnlyWhereThereIsNone(t *testing.T) {
 }
 
 func TestBaseErrorsComeBackUnwrapped(t *testing.T) {
-	play(t, polite.Policy{}, always(reply{Err: errReset}), func(r *rig) {
-		if _, err := r.transport.RoundTrip(r.request(r.Context(), "GET", site, nil)); err != errReset { //nolint:errorlint // identity is the point
+	Play(t, polite.Policy{}, Always(Reply{Err: ErrReset}), func(r *Rig) {
+		if _, err := r.Transport.RoundTrip(r.Request(r.Context(), "GET", Site, nil)); err != ErrReset { //nolint:errorlint // identity is the point
 			r.Fatalf("got %#v", err)
 		}
 	})
@@ -83,7 +84,7 @@ func TestPanicLeaksNoSlotOrProbe(t *testing.T) {
 				}
 			}
 			code := 500
-			base := baseFunc(func(*http.Request) (*http.Response, error) {
+			base := BaseFunc(func(*http.Request) (*http.Response, error) {
 				trap("base")
 				return &http.Response{StatusCode: code, Body: io.NopCloser(strings.NewReader("x"))}, nil
 			})
@@ -93,27 +94,27 @@ func TestPanicLeaksNoSlotOrProbe(t *testing.T) {
 				trap("Check")
 				return false, nil
 			}
-			r := &rig{T: t, client: polite.Must(polite.NewTransport(base, cfg)).Client()}
-			r.get(site) // opens the breaker
+			r := &Rig{T: t, Client: polite.Must(polite.NewTransport(base, cfg)).Client()}
+			r.Get(Site) // opens the breaker
 			code, armed = 200, true
 			func() {
 				defer func() { armed = recover() != where }()
-				r.get(site)
+				r.Get(Site)
 			}()
-			a := r.get(site)
-			r.wantStatus(a, 200)
-			r.wantBetween("the call after a panic in "+where+" took", a.elapsed, 0, 0)
+			a := r.Get(Site)
+			r.WantStatus(a, 200)
+			r.WantBetween("the call after a panic in "+where+" took", a.Elapsed, 0, 0)
 		})
 	}
 }
 
 func TestWrapCopiesTheClient(t *testing.T) {
 	base := &http.Transport{}
-	original := &http.Client{Transport: base, Jar: polite.Must(cookiejar.New(nil)), Timeout: sec}
+	original := &http.Client{Transport: base, Jar: polite.Must(cookiejar.New(nil)), Timeout: Sec}
 	original.CheckRedirect = func(*http.Request, []*http.Request) error { return nil }
 	c := polite.Must(polite.Wrap(original, polite.Config{}))
 	transport, isPolite := c.Transport.(*polite.Transport)
-	if !isPolite || transport.Unwrap() != base || original.Transport != base || c.Jar != original.Jar || c.Timeout != sec || c.CheckRedirect == nil {
+	if !isPolite || transport.Unwrap() != base || original.Transport != base || c.Jar != original.Jar || c.Timeout != Sec || c.CheckRedirect == nil {
 		t.Fatalf("got %+v", c)
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/polite/polite"
 	"github.com/polite/polite/internal/testprog"
+	. "github.com/polite/polite/internal/testrig"
 )
 
 // nginxRefusals has 8 workers make calls each to a new nginx that allows 40 a second, and counts its 429s.
@@ -44,7 +45,7 @@ func nginxRefusals(t *testing.T, client *http.Client, calls int) int64 {
 func TestNginxRefusesNothingAtItsRate(t *testing.T) {
 	t.Parallel()
 	// With one attempt a call, no retry can hide a refusal.
-	client := polite.Must(polite.NewClient(polite.Config{Default: polite.Policy{Rate: 40, Retry: once}}))
+	client := polite.Must(polite.NewClient(polite.Config{Default: polite.Policy{Rate: 40, Retry: Once}}))
 	if n := nginxRefusals(t, client, 12); n != 0 {
 		t.Errorf("nginx refused %d of 96 requests, want none", n)
 	}
@@ -54,16 +55,16 @@ func TestNginxLimitIsLearned(t *testing.T) {
 	testprog.Long(t)
 	url := testprog.Nginx(t, 40, 10)
 	var refused atomic.Int64
-	counter := baseFunc(func(req *http.Request) (*http.Response, error) {
+	counter := BaseFunc(func(req *http.Request) (*http.Response, error) {
 		resp, err := http.DefaultTransport.RoundTrip(req)
 		if err == nil && resp.StatusCode == http.StatusTooManyRequests {
 			refused.Add(1)
 		}
 		return resp, err
 	})
-	r := &rig{T: t, client: polite.Must(polite.NewTransport(counter, polite.Config{})).Client()}
+	r := &Rig{T: t, Client: polite.Must(polite.NewTransport(counter, polite.Config{})).Client()}
 	began := time.Now()
-	lost := r.jobOver(16, 1000, func(int) string { return url })
+	lost := r.JobOver(16, 1000, func(int) string { return url })
 	rate := 1000 / time.Since(began).Seconds()
 	t.Logf("%d refused, %.1f a second", refused.Load(), rate)
 	if lost > 0 || refused.Load() > 40 || rate < 32 {

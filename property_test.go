@@ -1,7 +1,6 @@
 package polite_test
 
 import (
-	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -17,14 +16,15 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/polite/polite"
+	. "github.com/polite/polite/internal/testrig"
 	"github.com/polite/polite/internal/testserver"
 )
 
 const (
 	propNever       = time.Duration(math.MaxInt64)
-	propIdleSlot    = 30 * sec // how long an untouched body keeps its slot
-	propPauseJitter = 500 * ms // the most that is added to a pause
-	propFirstGap    = 100 * ms // after a pause, without a Rate
+	propIdleSlot    = 30 * Sec // how long an untouched body keeps its slot
+	propPauseJitter = 500 * Ms // the most that is added to a pause
+	propFirstGap    = 100 * Ms // after a pause, without a Rate
 	propRounding    = time.Microsecond
 )
 
@@ -80,18 +80,18 @@ func propPolicy(t *rapid.T) polite.Policy {
 	return polite.Policy{
 		Rate:        propPick[polite.Rate](t, "Rate", 5, polite.Off, 0.7, 3, 40),
 		Burst:       propPick(t, "Burst", 1, 2, 5),
-		Jitter:      propPick(t, "Jitter", polite.Off, polite.Off, 300*ms),
+		Jitter:      propPick(t, "Jitter", polite.Off, polite.Off, 300*Ms),
 		Concurrency: propPick(t, "Concurrency", 1, 2, 3, 8),
 		MaxQueue:    propPick(t, "MaxQueue", 0, 0, 4),
-		MaxWait:     propPick(t, "MaxWait", 0, polite.Off, 5*sec),
-		MaxPause:    propPick(t, "MaxPause", time.Hour, 10*sec),
-		Retry:       polite.Retry{Attempts: propPick(t, "Attempts", 5, 1, 3), BaseDelay: propPick(t, "BaseDelay", 200*ms, 10*ms, sec)},
+		MaxWait:     propPick(t, "MaxWait", 0, polite.Off, 5*Sec),
+		MaxPause:    propPick(t, "MaxPause", time.Hour, 10*Sec),
+		Retry:       polite.Retry{Attempts: propPick(t, "Attempts", 5, 1, 3), BaseDelay: propPick(t, "BaseDelay", 200*Ms, 10*Ms, Sec)},
 		Adaptive:    propPick(t, "Adaptive", polite.Off, polite.On),
 		Breaker:     polite.Breaker{Failures: propPick(t, "Failures", polite.Off, polite.Off, 1, 3)},
 		Timeout: polite.Timeouts{
-			Header:  propPick(t, "Header", 0, 2*sec),
-			Attempt: propPick(t, "Attempt", 0, 0, 10*sec),
-			Total:   propPick(t, "Total", 0, 0, 50*sec),
+			Header:  propPick(t, "Header", 0, 2*Sec),
+			Attempt: propPick(t, "Attempt", 0, 0, 10*Sec),
+			Total:   propPick(t, "Total", 0, 0, 50*Sec),
 		},
 	}
 }
@@ -119,31 +119,31 @@ func propCallOf(t *rapid.T) propCall {
 	return propCall{
 		Host:     propPick(t, "Host", propHosts[0], propHosts[0], propHosts[0], propHosts[1]),
 		Method:   propPick(t, "Method", http.MethodGet, http.MethodGet, http.MethodPost),
-		Gap:      propPick(t, "Gap", 0, 0, 0, 30*ms, 200*ms, sec, 12*sec),
-		Cancel:   propPick(t, "Cancel", 0, 0, 0, ms, 200*ms, 3*sec, 20*sec),
-		Deadline: propPick(t, "Deadline", 0, 0, 0, 100*ms, 2*sec, 40*sec),
+		Gap:      propPick(t, "Gap", 0, 0, 0, 30*Ms, 200*Ms, Sec, 12*Sec),
+		Cancel:   propPick(t, "Cancel", 0, 0, 0, Ms, 200*Ms, 3*Sec, 20*Sec),
+		Deadline: propPick(t, "Deadline", 0, 0, 0, 100*Ms, 2*Sec, 40*Sec),
 		Replies:  rapid.SliceOfN(rapid.Custom(propReplyOf), 1, 4).Draw(t, "Replies"),
 		Body:     propPick(t, "Body", "drain", "close", "sip", "leak"),
-		Linger:   propPick(t, "Linger", 0, 0, 400*ms, 20*sec, 45*sec),
+		Linger:   propPick(t, "Linger", 0, 0, 400*Ms, 20*Sec, 45*Sec),
 	}
 }
 
 func propReplyOf(t *rapid.T) propReply {
 	return propReply{
 		Status: propPick(t, "Status", 200, 429, 200, 503, 500, 0, 403, 404, 408),
-		Wait:   propPick(t, "Wait", 0, 0, sec, 3*sec, 90*sec),
-		Delay:  propPick(t, "Delay", 0, rtt, 200*ms, 3*sec, 35*sec),
+		Wait:   propPick(t, "Wait", 0, 0, Sec, 3*Sec, 90*Sec),
+		Delay:  propPick(t, "Delay", 0, RTT, 200*Ms, 3*Sec, 35*Sec),
 		Empty:  rapid.Bool().Draw(t, "Empty"),
 	}
 }
 
-func (p propReply) reply() reply {
-	r := status(p.Status).After(p.Delay)
+func (p propReply) reply() Reply {
+	r := Status(p.Status).After(p.Delay)
 	if p.Status == 0 {
-		r.Err = errReset
+		r.Err = ErrReset
 	}
 	if p.Wait > 0 {
-		r.Header.Set("Retry-After", strconv.Itoa(int(p.Wait/sec)))
+		r.Header.Set("Retry-After", strconv.Itoa(int(p.Wait/Sec)))
 	}
 	if !p.Empty {
 		r.Body = "abc"
@@ -177,7 +177,7 @@ type propAttempt struct {
 
 func newPropRun(t *rapid.T, p polite.Policy, calls []propCall) *propRun {
 	r := &propRun{T: t, policy: p, calls: calls}
-	r.server = testserver.New(func(h hit) reply {
+	r.server = testserver.New(func(h Hit) Reply {
 		i, _ := strconv.Atoi(h.Path[1:])
 		c := &r.calls[i]
 		return c.Replies[min(c.made, len(c.Replies))-1].reply()
@@ -320,7 +320,7 @@ func (r *propRun) wantAllSlotsBack() {
 		}
 
 		first := len(r.calls)
-		slow := propCall{Host: host, Replies: []propReply{{Status: 200, Delay: 25 * sec, Empty: true}}}
+		slow := propCall{Host: host, Replies: []propReply{{Status: 200, Delay: 25 * Sec, Empty: true}}}
 		r.calls = append(r.calls, slices.Repeat([]propCall{slow}, r.policy.Concurrency+1)...)
 		ctx, cancel := context.WithCancel(polite.WithOverride(context.Background(),
 			polite.Override{Timeout: polite.Timeouts{Header: polite.Off, Attempt: polite.Off}}))
@@ -333,167 +333,13 @@ func (r *propRun) wantAllSlotsBack() {
 					_ = resp.Body.Close()
 				}
 			})
-			time.Sleep(2 * sec) // longer than any gap, so that only the last call queues
+			time.Sleep(2 * Sec) // longer than any gap, so that only the last call queues
 		}
 		got := len(r.server.Hits()) - before
 		cancel()
 		wg.Wait()
 		if got != r.policy.Concurrency {
 			r.Fatalf("%s has %d slots after the schedule, want %d", host, got, r.policy.Concurrency)
-		}
-	}
-}
-
-// A propSeen is the attempts that one host saw, in order of arrival.
-type propSeen struct {
-	*rapid.T
-	polite.Policy
-	attempts []*propAttempt
-}
-
-func (r *propRun) seenBy(host string) propSeen {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return propSeen{r.T, r.policy, slices.DeleteFunc(slices.Clone(r.attempts), func(a *propAttempt) bool { return a.call.Host != host })}
-}
-
-// earning returns the time in which Rate earns n tokens.
-func (s propSeen) earning(n int) time.Duration {
-	return time.Duration(float64(n) / float64(s.Rate) * float64(sec))
-}
-
-// pauseEnd returns the end of the wait that a's response named.
-func (s propSeen) pauseEnd(a *propAttempt) time.Duration { return a.answered + min(a.Wait, s.MaxPause) }
-
-func (s propSeen) wantPace() {
-	if s.Rate == polite.Off {
-		return
-	}
-	for i, a := range s.attempts {
-		for j, b := range s.attempts[i:] {
-			if b.at-a.at+propRounding < s.earning(j+1-s.Burst) {
-				s.Fatalf("%d attempts came between %v and %v", j+1, a.at, b.at)
-			}
-		}
-	}
-}
-
-// wantOldestFirst looks at the attempts whose time in the queue is known:
-// first ones, and retries that had only a pause to wait for.
-func (s propSeen) wantOldestFirst() {
-	previous, bare, broken := map[*propCall]*propAttempt{}, 0, false
-	for i, a := range s.attempts {
-		ready := a.call.start
-		if p := previous[a.call]; p != nil {
-			if ready = propNever; p.throttled() && p.Wait >= s.Retry.BaseDelay<<(p.n-1) {
-				ready = p.answered
-			}
-		}
-		previous[a.call] = a
-		for _, b := range s.attempts[:i] {
-			// A probe, or a try after two throttles without a wait, goes to the call with fewest attempts.
-			probe := b.n < a.n && (bare > 1 || broken && s.Breaker.Failures != polite.Off)
-			if b.call.start > a.call.start && ready < b.at && b.at < a.at && !probe {
-				s.Fatalf("%v overtook %v", b, a)
-			}
-		}
-		if a.throttled() && a.Wait == 0 {
-			bare++
-		}
-		broken = broken || !a.throttled() && (a.Status != 200 || !a.heard)
-	}
-}
-
-func (s propSeen) wantSlotsRespected() {
-	for i, a := range s.attempts {
-		open := 0
-		for _, b := range s.attempts[:i+1] {
-			if b.freed() > a.at {
-				open++
-			}
-		}
-		if open > s.Concurrency {
-			s.Fatalf("%d attempts were in flight with %v", open, a)
-		}
-	}
-}
-
-func (s propSeen) wantPausesRespected() {
-	throttles := 0
-	for _, a := range slices.SortedStableFunc(slices.Values(s.attempts), func(a, b *propAttempt) int { return cmp.Compare(a.answered, b.answered) }) {
-		end := s.pauseEnd(a)
-		if a.throttled() {
-			throttles++
-		}
-		if throttles == 1 && a.throttled() && a.Wait == 0 && !s.hasTwin(a) {
-			end += s.Retry.BaseDelay // the first throttle of all is sure to draw a step
-		}
-		for _, b := range s.attempts {
-			bound := a.throttled() && b.at > a.answered || a.heard && b.call == a.call && b.n > a.n
-			if bound && b.at < end {
-				s.Fatalf("%v came inside the wait, until %v, of %v", b, end, a)
-			}
-		}
-	}
-}
-
-// hasTwin reports whether another throttle came at the same moment as a.
-func (s propSeen) hasTwin(a *propAttempt) bool {
-	return slices.ContainsFunc(s.attempts, func(b *propAttempt) bool { return b != a && b.throttled() && b.answered == a.answered })
-}
-
-func (s propSeen) wantNoBurstAfterPause() {
-	for _, a := range s.attempts {
-		if !a.throttled() || a.Wait == 0 {
-			continue
-		}
-		end := s.pauseEnd(a)
-		after := slices.DeleteFunc(slices.Clone(s.attempts), func(b *propAttempt) bool { return b.at < end })
-		for n, b := range after {
-			least := s.earning(n)
-			if s.Rate == polite.Off {
-				least = time.Duration(min(n, 1)) * propFirstGap
-			}
-			if b.at+propRounding < end+least {
-				s.Fatalf("%d attempts came by %v, after a pause until %v", n+1, b.at, end)
-			}
-		}
-	}
-}
-
-// wantNoIdleWait finds a cause, at the same host, for the moment at which each
-// call that had to wait was let through. So neither a waiter that left nor
-// another host has cost it anything, and no wake-up was lost.
-func (s propSeen) wantNoIdleWait() {
-	if s.Breaker.Failures != polite.Off || s.Adaptive != polite.Off {
-		return // an open breaker or a learned rate is a cause that the server cannot see
-	}
-	gap := max(s.earning(1), 0) + max(s.Jitter, 0) + propRounding
-	for i, a := range s.attempts {
-		explained := a.n > 1 || a.at == a.call.start
-		step, paused := s.Retry.BaseDelay, false
-		for _, b := range s.attempts[:i] {
-			if b.throttled() && b.answered <= a.at {
-				paused = true
-				if b.Wait == 0 {
-					step = min(2*step, time.Minute)
-				}
-			}
-		}
-		for _, b := range s.attempts[:i] {
-			latest := b.at + gap
-			if paused && s.Rate == polite.Off {
-				latest += propFirstGap
-			}
-			if b.throttled() && b.answered <= a.at {
-				if latest = max(latest, s.pauseEnd(b)+propPauseJitter); b.Wait == 0 {
-					latest = max(latest, b.answered+step+propPauseJitter)
-				}
-			}
-			explained = explained || a.at <= latest || a.at == b.freed()
-		}
-		if !explained {
-			s.Fatalf("nothing held %v back so long", a)
 		}
 	}
 }

@@ -22,6 +22,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/polite/polite"
+	. "github.com/polite/polite/internal/testrig"
 	"github.com/polite/polite/internal/testserver"
 	"github.com/polite/polite/politedebug"
 	"github.com/polite/polite/politeotel"
@@ -38,7 +39,7 @@ func secretURL(host, path string) string {
 }
 
 // chattyBase fails for some hosts, with an error that quotes all it knows of the request.
-func chattyBase(server *testserver.Server) baseFunc {
+func chattyBase(server *testserver.Server) BaseFunc {
 	return func(req *http.Request) (*http.Response, error) {
 		if strings.HasPrefix(req.URL.Host, "chatty") && req.URL.Path != "/robots.txt" {
 			return nil, fmt.Errorf("no luck with %s, %q, %v and %v", req.URL, req.URL.RequestURI(), req.URL.Query(), req.Header)
@@ -48,18 +49,18 @@ func chattyBase(server *testserver.Server) baseFunc {
 }
 
 // secretReplies has a host for each other way in which a call can go.
-func secretReplies(h hit) reply {
+func secretReplies(h Hit) Reply {
 	if h.Path == "/robots.txt" {
-		return ok.With("User-agent: *\nDisallow: /barred")
+		return OK.With("User-agent: *\nDisallow: /barred")
 	}
-	return map[string]reply{
-		"fine":      status(200, "Set-Cookie", "id=hush-response"),
-		"failing":   status(500).With("hush-body"),
-		"throttled": status(429),
-		"paused":    status(429, "Retry-After", "3000"),
-		"banned":    status(403),
-		"slow":      ok.After(time.Hour),
-		"moved":     status(302, "Location", "http://hush-other:hush-word@chatty/next?token=hush-location"),
+	return map[string]Reply{
+		"fine":      Status(200, "Set-Cookie", "id=hush-response"),
+		"failing":   Status(500).With("hush-body"),
+		"throttled": Status(429),
+		"paused":    Status(429, "Retry-After", "3000"),
+		"banned":    Status(403),
+		"slow":      OK.After(time.Hour),
+		"moved":     Status(302, "Location", "http://hush-other:hush-word@chatty/next?token=hush-location"),
 	}[h.Host]
 }
 
@@ -83,9 +84,9 @@ func TestNoOutputHoldsASecret(t *testing.T) {
 		cfg, err := politeotel.Instrument(polite.Config{
 			Default: polite.Policy{
 				Rate: 5, SplitBy: []string{"Authorization", "X-Api-Key"}, Robots: polite.On, UserAgent: "bot",
-				Retry: polite.Retry{Attempts: 3}, Timeout: polite.Timeouts{Attempt: sec}, Blocked: polite.Blocked{After: 1},
+				Retry: polite.Retry{Attempts: 3}, Timeout: polite.Timeouts{Attempt: Sec}, Blocked: polite.Blocked{After: 1},
 			},
-			Hosts:   hosts{"chatty-down": {Breaker: polite.Breaker{Failures: 1, Cooldown: time.Hour}}},
+			Hosts:   Hosts{"chatty-down": {Breaker: polite.Breaker{Failures: 1, Cooldown: time.Hour}}},
 			Logger:  slog.New(slog.NewJSONHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 			OnEvent: func(_ context.Context, e polite.Event) { out.add("events", "%+v", e) },
 		}, politeotel.Options{MeterProvider: sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))})
@@ -94,15 +95,15 @@ func TestNoOutputHoldsASecret(t *testing.T) {
 		}
 		server := testserver.New(secretReplies)
 		transport := polite.Must(polite.NewTransport(chattyBase(server), cfg))
-		r := &rig{t, server, transport, transport.Client()}
+		r := &Rig{T: t, Server: server, Transport: transport, Client: transport.Client()}
 
 		ctx, span := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)).Tracer("test").Start(t.Context(), "job")
 		for _, host := range strings.Fields("fine failing throttled paused banned slow moved chatty chatty-down") {
 			for _, path := range []string{"/first", "/second", "/barred"} {
-				req := r.request(ctx, http.MethodGet, secretURL(host, path), nil)
+				req := r.Request(ctx, http.MethodGet, secretURL(host, path), nil)
 				req.Header.Set("X-Api-Key", "hush-header")
 				req.Header.Set("Cookie", "a=hush-cookie; b=hush-crumb")
-				if e, ours := errors.AsType[*polite.Error](r.do(req).err); ours {
+				if e, ours := errors.AsType[*polite.Error](r.Do(req).Err); ours {
 					out.add("errors", "%v %+v", e, *e)
 				}
 			}
@@ -113,7 +114,7 @@ func TestNoOutputHoldsASecret(t *testing.T) {
 		out.add("stats", "%+v", transport.Stats())
 		for _, format := range []string{"html", "json"} {
 			page := httptest.NewRecorder()
-			politedebug.Handler(transport).ServeHTTP(page, r.request(ctx, http.MethodGet, "/?format="+format, nil))
+			politedebug.Handler(transport).ServeHTTP(page, r.Request(ctx, http.MethodGet, "/?format="+format, nil))
 			out.add(format, "%s", page.Body)
 		}
 		var metrics metricdata.ResourceMetrics

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/polite/polite"
+	. "github.com/polite/polite/internal/testrig"
 )
 
 // everyWrapper is a policy under which requests and bodies are wrapped as much as they can be.
@@ -21,19 +22,19 @@ var everyWrapper = polite.Policy{UserAgent: "test", Timeout: polite.Timeouts{Att
 
 func TestTrailersCrossASocketBothWays(t *testing.T) {
 	t.Parallel()
-	onBothProtocols(t, func(t *testing.T, p protocol) {
-		w := overSocket(t, p, func(rw http.ResponseWriter, req *http.Request) {
-			serveEcho(rw, req)
-			flushText(rw, "")
+	OnBothProtocols(t, func(t *testing.T, p Protocol) {
+		w := OverSocket(t, p, func(rw http.ResponseWriter, req *http.Request) {
+			ServeEcho(rw, req)
+			FlushText(rw, "")
 			rw.Header().Set(http.TrailerPrefix+"Checked", req.Trailer.Get("Sum"))
 		})
 		trailer := http.Header{"Sum": nil}
-		req := w.post(io.MultiReader(strings.NewReader("data"), sourceFunc(func([]byte) (int, error) {
+		req := w.Post(io.MultiReader(strings.NewReader("data"), SourceFunc(func([]byte) (int, error) {
 			trailer.Set("Sum", "42")
 			return 0, io.EOF
 		})))
 		req.Trailer = trailer
-		resp := w.open(w.client(everyWrapper), req)
+		resp := w.Open(w.Client(everyWrapper), req)
 		body, err := io.ReadAll(resp.Body)
 		if got := resp.Trailer.Get("Checked"); err != nil || string(body) != "data" || got != "42" {
 			t.Errorf("got body %q, trailer %q, error %v; want data and 42", body, got, err)
@@ -43,17 +44,17 @@ func TestTrailersCrossASocketBothWays(t *testing.T) {
 
 func TestCallersTraceSeesEveryAttemptOnOneConnection(t *testing.T) {
 	t.Parallel()
-	onBothProtocols(t, func(t *testing.T, p protocol) {
-		w := overSocket(t, p, func(rw http.ResponseWriter, _ *http.Request) { http.Error(rw, "down", http.StatusBadGateway) })
+	OnBothProtocols(t, func(t *testing.T, p Protocol) {
+		w := OverSocket(t, p, func(rw http.ResponseWriter, _ *http.Request) { http.Error(rw, "down", http.StatusBadGateway) })
 		var asked, got, answered atomic.Int64
-		req := w.get("/")
+		req := w.Get("/")
 		req = req.WithContext(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{
 			GetConn:              func(string) { asked.Add(1) },
 			GotConn:              func(httptrace.GotConnInfo) { got.Add(1) },
 			GotFirstResponseByte: func() { answered.Add(1) },
 		}))
-		w.wantBody(w.client(everyWrapper), req, "down\n")
-		w.wantSeen(5, 1)
+		w.WantBody(w.Client(everyWrapper), req, "down\n")
+		w.WantSeen(5, 1)
 		if asked.Load() != 5 || got.Load() != 5 || answered.Load() != 5 {
 			t.Errorf("GetConn, GotConn and GotFirstResponseByte fired %d, %d and %d times, want 5 each", asked.Load(), got.Load(), answered.Load())
 		}
@@ -62,20 +63,20 @@ func TestCallersTraceSeesEveryAttemptOnOneConnection(t *testing.T) {
 
 func TestResponsesRequestCanBeSentAgainOnTheSameConnection(t *testing.T) {
 	t.Parallel()
-	onBothProtocols(t, func(t *testing.T, p protocol) {
-		w := overSocket(t, p, func(rw http.ResponseWriter, req *http.Request) {
+	OnBothProtocols(t, func(t *testing.T, p Protocol) {
+		w := OverSocket(t, p, func(rw http.ResponseWriter, req *http.Request) {
 			if req.URL.Path == "/old" {
 				http.Redirect(rw, req, "/new", http.StatusFound)
 				return
 			}
 			_, _ = io.WriteString(rw, req.URL.Path)
 		})
-		client := w.client(everyWrapper)
-		resp := w.open(client, w.get("/old"))
+		client := w.Client(everyWrapper)
+		resp := w.Open(client, w.Get("/old"))
 		_, err := io.ReadAll(resp.Body)
-		w.must(errors.Join(err, resp.Body.Close()))
-		w.wantBody(client, resp.Request, "/new")
-		w.wantSeen(3, 1)
+		w.Must(errors.Join(err, resp.Body.Close()))
+		w.WantBody(client, resp.Request, "/new")
+		w.WantSeen(3, 1)
 	})
 }
 
@@ -88,13 +89,13 @@ func TestEmptyBodyFreesItsSlotWithoutBeingClosed(t *testing.T) {
 		case "/304":
 			rw.WriteHeader(http.StatusNotModified)
 		case "/hello":
-			serveHello(rw, req)
+			ServeHello(rw, req)
 		}
 	}
-	overPipes(t, serve, func(w *wire) {
-		client, began := w.client(polite.Policy{Concurrency: 1}), time.Now()
-		for _, req := range []*http.Request{w.get("/204"), w.get("/304"), w.get("/empty"), w.request(http.MethodHead, "/hello", nil), w.get("/hello")} {
-			if w.open(client, req); time.Since(began) > 0 {
+	OverPipes(t, serve, func(w *Wire) {
+		client, began := w.Client(polite.Policy{Concurrency: 1}), time.Now()
+		for _, req := range []*http.Request{w.Get("/204"), w.Get("/304"), w.Get("/empty"), w.Request(http.MethodHead, "/hello", nil), w.Get("/hello")} {
+			if w.Open(client, req); time.Since(began) > 0 {
 				w.Fatalf("%s %s waited %v for a slot", req.Method, req.URL.Path, time.Since(began))
 			}
 		}
@@ -103,23 +104,23 @@ func TestEmptyBodyFreesItsSlotWithoutBeingClosed(t *testing.T) {
 
 func TestSetUpErrorsAreFinalAndUnwrapped(t *testing.T) {
 	t.Parallel()
-	for name, spoil := range map[string]func(*wire, *http.Request){
-		"unknown authority": func(w *wire, _ *http.Request) { w.base.TLSClientConfig.RootCAs = x509.NewCertPool() },
-		"wrong name":        func(w *wire, _ *http.Request) { w.base.TLSClientConfig.ServerName = "other.test" },
-		"unknown scheme":    func(_ *wire, req *http.Request) { req.URL.Scheme = "gopher" },
-		"bad header":        func(_ *wire, req *http.Request) { req.Header.Set("Name", "two\nlines") },
-		"https to plain": func(w *wire, req *http.Request) {
-			req.URL.Host = strings.TrimPrefix(overSocket(w.T, http1, serveHello).url, "http://")
+	for name, spoil := range map[string]func(*Wire, *http.Request){
+		"unknown authority": func(w *Wire, _ *http.Request) { w.Base.TLSClientConfig.RootCAs = x509.NewCertPool() },
+		"wrong name":        func(w *Wire, _ *http.Request) { w.Base.TLSClientConfig.ServerName = "other.test" },
+		"unknown scheme":    func(_ *Wire, req *http.Request) { req.URL.Scheme = "gopher" },
+		"bad header":        func(_ *Wire, req *http.Request) { req.Header.Set("Name", "two\nlines") },
+		"https to plain": func(w *Wire, req *http.Request) {
+			req.URL.Host = strings.TrimPrefix(OverSocket(w.T, HTTP1, ServeHello).URL, "http://")
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onBothProtocols(t, func(t *testing.T, p protocol) {
-				w := overSocketTLS(t, p, true, serveHello)
-				req := w.get("/")
+			OnBothProtocols(t, func(t *testing.T, p Protocol) {
+				w := OverSocketTLS(t, p, true, ServeHello)
+				req := w.Get("/")
 				spoil(w, req)
 				var fromBase []error
-				transport := polite.Must(polite.NewTransport(baseFunc(func(req *http.Request) (*http.Response, error) {
-					resp, err := w.base.RoundTrip(req)
+				transport := polite.Must(polite.NewTransport(BaseFunc(func(req *http.Request) (*http.Response, error) {
+					resp, err := w.Base.RoundTrip(req)
 					fromBase = append(fromBase, err)
 					return resp, err
 				}), polite.Config{Default: everyWrapper}))
@@ -134,16 +135,16 @@ func TestSetUpErrorsAreFinalAndUnwrapped(t *testing.T) {
 
 func TestClientTimeoutEndsTheCallWithoutARetry(t *testing.T) {
 	t.Parallel()
-	for name, serve := range map[string]http.HandlerFunc{"headers": serveNothing, "body": serveStall} {
+	for name, serve := range map[string]http.HandlerFunc{"headers": ServeNothing, "body": ServeStall} {
 		t.Run(name, func(t *testing.T) {
-			overPipes(t, serve, func(w *wire) {
-				client := polite.Must(polite.Wrap(&http.Client{Transport: w.base, Timeout: 5 * sec}, polite.Config{}))
+			OverPipes(t, serve, func(w *Wire) {
+				client := polite.Must(polite.Wrap(&http.Client{Transport: w.Base, Timeout: 5 * Sec}, polite.Config{}))
 				began := time.Now()
-				_, err := fetchAll(client, w.get("/"))
-				if ne, is := errors.AsType[net.Error](err); !is || !ne.Timeout() || errors.Is(err, polite.ErrTimeout) || time.Since(began) != 5*sec {
+				_, err := FetchAll(client, w.Get("/"))
+				if ne, is := errors.AsType[net.Error](err); !is || !ne.Timeout() || errors.Is(err, polite.ErrTimeout) || time.Since(began) != 5*Sec {
 					w.Errorf("got error %v after %v, want the client's own timeout after 5s", err, time.Since(began))
 				}
-				w.wantSeen(1, 1)
+				w.WantSeen(1, 1)
 			})
 		})
 	}
@@ -155,7 +156,7 @@ func TestNilBaseKeepsAConnectionForEverySlot(t *testing.T) {
 	var arrived atomic.Int64
 	full := [waves]chan struct{}{make(chan struct{}), make(chan struct{}), make(chan struct{})}
 	// A wave is answered only once all of it is there, so it needs a connection for each call.
-	w := overSocket(t, http1, func(rw http.ResponseWriter, req *http.Request) {
+	w := OverSocket(t, HTTP1, func(rw http.ResponseWriter, req *http.Request) {
 		n := arrived.Add(1) - 1
 		if n%slots == slots-1 {
 			close(full[n/slots])
@@ -164,15 +165,15 @@ func TestNilBaseKeepsAConnectionForEverySlot(t *testing.T) {
 		case <-full[n/slots]:
 		case <-req.Context().Done():
 		}
-		serveHello(rw, req)
+		ServeHello(rw, req)
 	})
 	client := polite.Must(polite.NewClient(polite.Config{Default: polite.Policy{Concurrency: slots}}))
 	for range waves {
 		var wg sync.WaitGroup
 		for range slots {
-			req := w.get("/")
+			req := w.Get("/")
 			wg.Go(func() {
-				if _, err := fetchAll(client, req); err != nil {
+				if _, err := FetchAll(client, req); err != nil {
 					t.Error(err)
 				}
 			})
@@ -180,40 +181,33 @@ func TestNilBaseKeepsAConnectionForEverySlot(t *testing.T) {
 		wg.Wait()
 	}
 	// net/http drops the odd connection on a busy machine. The stock pool would need 56.
-	if n := w.conns.Load(); n > slots*3/2 {
+	if n := w.Conns.Load(); n > slots*3/2 {
 		t.Errorf("%d waves of %d calls took %d connections, want about %[2]d", waves, slots, n)
 	}
 }
 
-// swapDefaultTransport is for tests that are not parallel.
-func swapDefaultTransport(t *testing.T, with http.RoundTripper) {
-	original := http.DefaultTransport
-	http.DefaultTransport = with
-	t.Cleanup(func() { http.DefaultTransport = original })
-}
-
 func TestNilBaseIsACloneThatSpeaksHTTP2WithPings(t *testing.T) {
-	w := overSocket(t, http2, serveHello)
-	swapDefaultTransport(t, w.base)
+	w := OverSocket(t, HTTP2, ServeHello)
+	SwapDefaultTransport(t, w.Base)
 	transport := polite.Must(polite.NewTransport(nil, polite.Config{}))
-	w.wantBody(transport.Client(), w.get("/"), "hello")
+	w.WantBody(transport.Client(), w.Get("/"), "hello")
 	transport.CloseIdleConnections()
-	if clone := transport.Unwrap().(*http.Transport); clone == w.base || clone.HTTP2.SendPingTimeout <= 0 || w.base.HTTP2 != nil {
-		t.Errorf("the base has %+v and the original %+v, want pings on a clone alone", clone.HTTP2, w.base.HTTP2)
+	if clone := transport.Unwrap().(*http.Transport); clone == w.Base || clone.HTTP2.SendPingTimeout <= 0 || w.Base.HTTP2 != nil {
+		t.Errorf("the base has %+v and the original %+v, want pings on a clone alone", clone.HTTP2, w.Base.HTTP2)
 	}
 }
 
 func TestNilBaseFollowsAReplacedDefaultTransportOntoASocket(t *testing.T) {
-	w := overSocket(t, http2, serveHello) // only w.base trusts its certificate
-	swapDefaultTransport(t, baseFunc(w.base.RoundTrip))
-	w.wantBody(polite.Must(polite.NewClient(polite.Config{})), w.get("/"), "hello")
-	w.wantSeen(1, 1)
+	w := OverSocket(t, HTTP2, ServeHello) // only w.base trusts its certificate
+	SwapDefaultTransport(t, BaseFunc(w.Base.RoundTrip))
+	w.WantBody(polite.Must(polite.NewClient(polite.Config{})), w.Get("/"), "hello")
+	w.WantSeen(1, 1)
 }
 
 func TestTransportCanBecomeTheDefaultTransport(t *testing.T) {
-	w := overSocket(t, http2, serveHello)
-	swapDefaultTransport(t, w.base)
-	swapDefaultTransport(t, polite.Must(polite.NewTransport(nil, polite.Config{Default: polite.Policy{Concurrency: 1}})))
-	w.wantBody(&http.Client{Timeout: 20 * sec}, w.get("/"), "hello")
+	w := OverSocket(t, HTTP2, ServeHello)
+	SwapDefaultTransport(t, w.Base)
+	SwapDefaultTransport(t, polite.Must(polite.NewTransport(nil, polite.Config{Default: polite.Policy{Concurrency: 1}})))
+	w.WantBody(&http.Client{Timeout: 20 * Sec}, w.Get("/"), "hello")
 	http.DefaultClient.CloseIdleConnections()
 }

@@ -1,4 +1,4 @@
-package polite_test
+package deadline_test
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/polite/polite"
+	. "github.com/polite/polite/internal/testrig"
 )
 
 type userKey struct{}
@@ -36,13 +37,13 @@ func TestContextOfTheBaseEndsLikeAStandardOne(t *testing.T) {
 		"cancelled":        {end: func(cancel context.CancelCauseFunc, _ io.Closer) { cancel(errMine) }, err: context.Canceled, cause: errMine},
 		"past a deadline":  {end: func(context.CancelCauseFunc, io.Closer) { time.Sleep(time.Hour) }, err: context.DeadlineExceeded, cause: context.DeadlineExceeded},
 		"body closed":      {end: func(_ context.CancelCauseFunc, body io.Closer) { _ = body.Close() }, err: context.Canceled, cause: context.Canceled},
-		"attempt too long": {polite.Timeouts{Attempt: sec}, func(context.CancelCauseFunc, io.Closer) { time.Sleep(sec) }, context.Canceled, polite.ErrTimeout},
-		"call too long":    {polite.Timeouts{Total: sec}, func(context.CancelCauseFunc, io.Closer) { time.Sleep(sec) }, context.Canceled, polite.ErrTimeout},
+		"attempt too long": {polite.Timeouts{Attempt: Sec}, func(context.CancelCauseFunc, io.Closer) { time.Sleep(Sec) }, context.Canceled, polite.ErrTimeout},
+		"call too long":    {polite.Timeouts{Total: Sec}, func(context.CancelCauseFunc, io.Closer) { time.Sleep(Sec) }, context.Canceled, polite.ErrTimeout},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var seen []context.Context
-				base := baseFunc(func(req *http.Request) (*http.Response, error) {
+				base := BaseFunc(func(req *http.Request) (*http.Response, error) {
 					seen = lineage(t, req.Context())
 					return &http.Response{StatusCode: 200, Body: io.NopCloser(strings.NewReader("ok"))}, nil
 				})
@@ -51,7 +52,7 @@ func TestContextOfTheBaseEndsLikeAStandardOne(t *testing.T) {
 				ctx, cancel := context.WithCancelCause(ctx)
 				defer cancel(nil)
 				transport := polite.Must(polite.NewTransport(base, polite.Config{Default: polite.Policy{Timeout: tt.timeout}}))
-				resp := polite.Must(transport.RoundTrip(polite.Must(http.NewRequestWithContext(ctx, http.MethodGet, site, nil))))
+				resp := polite.Must(transport.RoundTrip(polite.Must(http.NewRequestWithContext(ctx, http.MethodGet, Site, nil))))
 				defer resp.Body.Close()
 				synctest.Wait()
 				for i, c := range seen {
@@ -77,17 +78,17 @@ func TestContextOfTheBaseEndsLikeAStandardOne(t *testing.T) {
 
 func TestChildrenOfTheBasesContextHearOfACancellationUnasked(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		base := baseFunc(func(req *http.Request) (*http.Response, error) {
+		base := BaseFunc(func(req *http.Request) (*http.Response, error) {
 			for _, c := range lineage(t, req.Context())[1:] {
 				<-c.Done()
 			}
 			return nil, req.Context().Err()
 		})
 		ctx, cancel := context.WithCancel(t.Context())
-		time.AfterFunc(sec, cancel)
+		time.AfterFunc(Sec, cancel)
 		began := time.Now()
-		_, err := polite.Must(polite.NewTransport(base, polite.Config{})).RoundTrip(polite.Must(http.NewRequestWithContext(ctx, http.MethodGet, site, nil)))
-		if !errors.Is(err, context.Canceled) || time.Since(began) != sec {
+		_, err := polite.Must(polite.NewTransport(base, polite.Config{})).RoundTrip(polite.Must(http.NewRequestWithContext(ctx, http.MethodGet, Site, nil)))
+		if !errors.Is(err, context.Canceled) || time.Since(began) != Sec {
 			t.Errorf("got %v after %v, want a cancellation after 1s", err, time.Since(began))
 		}
 	})
@@ -95,7 +96,7 @@ func TestChildrenOfTheBasesContextHearOfACancellationUnasked(t *testing.T) {
 
 func TestCallersTraceAndOursBothHearTheBase(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		base := baseFunc(func(req *http.Request) (*http.Response, error) {
+		base := BaseFunc(func(req *http.Request) (*http.Response, error) {
 			httptrace.ContextClientTrace(req.Context()).GetConn("site.test:80")
 			<-req.Context().Done()
 			return nil, req.Context().Err()
@@ -103,7 +104,7 @@ func TestCallersTraceAndOursBothHearTheBase(t *testing.T) {
 		heard := 0
 		ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{GetConn: func(string) { heard++ }})
 		transport := polite.Must(polite.NewTransport(base, polite.Config{Default: polite.Policy{Retry: polite.Retry{Attempts: 2}}}))
-		_, err := transport.RoundTrip(polite.Must(http.NewRequestWithContext(ctx, http.MethodGet, site, nil)))
+		_, err := transport.RoundTrip(polite.Must(http.NewRequestWithContext(ctx, http.MethodGet, Site, nil)))
 		if heard != 2 || err == nil || !strings.Contains(err.Error(), "Timeout.Connect") {
 			t.Errorf("the caller heard of %d attempts and got %v, want 2 and a connect timeout", heard, err)
 		}
@@ -114,18 +115,18 @@ func TestCallersTraceAndOursBothHearTheBase(t *testing.T) {
 func TestHeaderTimeoutLeavesOutTheWaitForAnyConnection(t *testing.T) {
 	for _, info := range []httptrace.GotConnInfo{{}, {Reused: true}, {Reused: true, WasIdle: true}} {
 		synctest.Test(t, func(t *testing.T) {
-			base := baseFunc(func(req *http.Request) (*http.Response, error) {
+			base := BaseFunc(func(req *http.Request) (*http.Response, error) {
 				trace := httptrace.ContextClientTrace(req.Context())
 				trace.GetConn("site.test:80")
-				time.Sleep(8 * sec)
+				time.Sleep(8 * Sec)
 				trace.GotConn(info)
 				<-req.Context().Done()
 				return nil, req.Context().Err()
 			})
-			p := polite.Policy{Retry: once, Timeout: polite.Timeouts{Header: 20 * sec}}
+			p := polite.Policy{Retry: Once, Timeout: polite.Timeouts{Header: 20 * Sec}}
 			began := time.Now()
-			_, err := polite.Must(polite.NewTransport(base, polite.Config{Default: p})).RoundTrip(polite.Must(http.NewRequest(http.MethodGet, site, nil)))
-			if took := time.Since(began); took != 28*sec || !errors.Is(err, polite.ErrTimeout) {
+			_, err := polite.Must(polite.NewTransport(base, polite.Config{Default: p})).RoundTrip(polite.Must(http.NewRequest(http.MethodGet, Site, nil)))
+			if took := time.Since(began); took != 28*Sec || !errors.Is(err, polite.ErrTimeout) {
 				t.Errorf("with %+v: got %v after %v, want a timeout after 28s", info, err, took)
 			}
 		})

@@ -1,4 +1,4 @@
-package polite_test
+package transport_test
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/polite/polite"
+	. "github.com/polite/polite/internal/testrig"
 )
 
 func textLogger(out *bytes.Buffer) *slog.Logger {
@@ -24,10 +25,10 @@ func textLogger(out *bytes.Buffer) *slog.Logger {
 
 func TestLogTellsTheStoryOfACall(t *testing.T) {
 	var log bytes.Buffer
-	p := polite.Policy{MaxPause: 5 * sec, Breaker: polite.Breaker{Failures: 1}}
+	p := polite.Policy{MaxPause: 5 * Sec, Breaker: polite.Breaker{Failures: 1}}
 	p.Retry.Backoff = func(_, _ time.Duration, _ int, _ *http.Response) time.Duration { return 0 }
-	h := script(status(429, "Retry-After", "9").After(rtt), status(500), ok)
-	playConfig(t, polite.Config{Default: p, Logger: textLogger(&log)}, h, func(r *rig) { r.get(site + "/p") })
+	h := Script(Status(429, "Retry-After", "9").After(RTT), Status(500), OK)
+	PlayConfig(t, polite.Config{Default: p, Logger: textLogger(&log)}, h, func(r *Rig) { r.Get(Site + "/p") })
 
 	want := `level=DEBUG msg="polite: attempt" status=429 attempt=1 wait=0s elapsed=22ms cause=throttled
 level=WARN msg="polite: host paused" status=429 attempt=1 wait=5s cause=throttled
@@ -51,32 +52,32 @@ func TestEventsLogsAndErrorsHoldNoSecret(t *testing.T) {
 	cfg := polite.Config{Logger: textLogger(&out), OnEvent: func(_ context.Context, e polite.Event) { fmt.Fprintf(&out, "%+v\n", e) }}
 	cfg.Default.Breaker = polite.Breaker{Failures: 1, Cooldown: time.Hour}
 	const url = "http://SECRETuser:SECRETpass@site.test/p?key=SECRETkey&k=SECRET"
-	play(t, polite.Policy{}, always(ok), func(r *rig) {
-		chatty := baseFunc(func(req *http.Request) (*http.Response, error) {
-			return nil, fmt.Errorf("%s with %v, bad key SECRETkey or SECRETtoken, then https://id:SECRET@auth.test/token?code=SECRET: %w", req.URL, req.Header, errReset)
+	Play(t, polite.Policy{}, Always(OK), func(r *Rig) {
+		chatty := BaseFunc(func(req *http.Request) (*http.Response, error) {
+			return nil, fmt.Errorf("%s with %v, bad key SECRETkey or SECRETtoken, then https://id:SECRET@auth.test/token?code=SECRET: %w", req.URL, req.Header, ErrReset)
 		})
-		req := r.request(r.Context(), "GET", url, nil)
+		req := r.Request(r.Context(), "GET", url, nil)
 		req.Header.Set("Authorization", "Bearer SECRETtoken")
 		_, err := polite.Must(polite.NewTransport(chatty, cfg)).RoundTrip(req)
-		r.wantError(answer{err: err}, polite.ErrCircuitOpen, errReset)
+		r.WantError(Answer{Err: err}, polite.ErrCircuitOpen, ErrReset)
 		fmt.Fprint(&out, err)
 	})
-	if text := out.String(); strings.Contains(text, "SECRET") || !strings.Contains(text, errReset.Error()) {
+	if text := out.String(); strings.Contains(text, "SECRET") || !strings.Contains(text, ErrReset.Error()) {
 		t.Errorf("got\n%s", text)
 	}
 }
 
 func TestHookMayCallBackIntoTheTransport(t *testing.T) {
-	var client *rig
+	var client *Rig
 	cfg := polite.Config{Default: polite.Policy{Concurrency: 1}}
 	cfg.OnEvent = func(ctx context.Context, e polite.Event) {
 		if e.Kind == polite.EventRetry {
-			client.getCtx(ctx, site+"/report")
+			client.GetCtx(ctx, Site+"/report")
 		}
 	}
-	playConfig(t, cfg, script(status(500).With("oops"), ok), func(r *rig) {
+	PlayConfig(t, cfg, Script(Status(500).With("oops"), OK), func(r *Rig) {
 		client = r
-		r.wantBetween("the call took", r.get(site+"/a").elapsed, 0, 200*ms)
-		r.wantPaths("/a", "/report", "/a")
+		r.WantBetween("the call took", r.Get(Site+"/a").Elapsed, 0, 200*Ms)
+		r.WantPaths("/a", "/report", "/a")
 	})
 }

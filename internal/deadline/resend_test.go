@@ -1,4 +1,4 @@
-package polite_test
+package deadline_test
 
 import (
 	"context"
@@ -17,6 +17,7 @@ import (
 	h2 "golang.org/x/net/http2"
 
 	"github.com/polite/polite"
+	. "github.com/polite/polite/internal/testrig"
 )
 
 // A frameReply is how a raw HTTP/2 server answers a whole request.
@@ -36,11 +37,11 @@ func sayOK(f *h2.Framer, stream uint32) {
 }
 
 // overFrames runs a story against a raw HTTP/2 server, which is given the numbers of the request and of its connection.
-func overFrames(t *testing.T, answer func(request, conn int64) frameReply, story func(*wire)) {
+func overFrames(t *testing.T, answer func(request, conn int64) frameReply, story func(*Wire)) {
 	synctest.Test(t, func(t *testing.T) {
 		var only http.Protocols
 		only.SetUnencryptedHTTP2(true)
-		w := &wire{T: t, url: site}
+		w := &Wire{T: t, URL: Site}
 		serve := func(c net.Conn, number int64) {
 			f := h2.NewFramer(c, c)
 			_, _ = io.CopyN(io.Discard, c, int64(len(h2.ClientPreface)))
@@ -59,15 +60,15 @@ func overFrames(t *testing.T, answer func(request, conn int64) frameReply, story
 					return
 				}
 				if last, ok := frame.(interface{ StreamEnded() bool }); ok && last.StreamEnded() {
-					reply, stream := answer(w.requests.Add(1), number), frame.Header().StreamID
-					replies <- func() { time.Sleep(rtt); reply(f, stream) }
+					reply, stream := answer(w.Requests.Add(1), number), frame.Header().StreamID
+					replies <- func() { time.Sleep(RTT); reply(f, stream) }
 				}
 			}
 		}
-		w.base = &http.Transport{Protocols: &only, DialContext: func(context.Context, string, string) (net.Conn, error) {
+		w.Base = &http.Transport{Protocols: &only, DialContext: func(context.Context, string, string) (net.Conn, error) {
 			near, far := net.Pipe()
 			context.AfterFunc(t.Context(), func() { far.Close() })
-			go serve(far, w.conns.Add(1))
+			go serve(far, w.Conns.Add(1))
 			return near, nil
 		}}
 		t.Cleanup(func() { time.Sleep(time.Hour) })
@@ -89,9 +90,9 @@ func TestAnAttemptMakesOneResendAtMost(t *testing.T) {
 		for size, body := range postBodies {
 			for _, method := range []string{http.MethodPost, http.MethodPut} {
 				t.Run(name+"/"+method+"/"+size, func(t *testing.T) {
-					overFrames(t, storm, func(w *wire) {
-						_, err := fetchAll(w.client(polite.Policy{Rate: 1, Retry: once}), w.request(method, "/", strings.NewReader(body)))
-						if n := w.requests.Load(); err == nil || n != 2 {
+					overFrames(t, storm, func(w *Wire) {
+						_, err := FetchAll(w.Client(polite.Policy{Rate: 1, Retry: Once}), w.Request(method, "/", strings.NewReader(body)))
+						if n := w.Requests.Load(); err == nil || n != 2 {
 							w.Errorf("the server saw %d requests and the error is %v, want 2 and an error", n, err)
 						}
 					})
@@ -119,11 +120,11 @@ func TestPostIsRepeatedOnlyIfShownToBeUnprocessed(t *testing.T) {
 		}
 		for size, body := range postBodies {
 			t.Run(name+"/"+size, func(t *testing.T) {
-				overFrames(t, fiveTimes, func(w *wire) {
-					transport, began := polite.Must(polite.NewTransport(w.base, polite.Config{Default: polite.Policy{Rate: 0.1}})), time.Now()
-					_, err := fetchAll(transport.Client(), w.post(strings.NewReader(body)))
+				overFrames(t, fiveTimes, func(w *Wire) {
+					transport, began := polite.Must(polite.NewTransport(w.Base, polite.Config{Default: polite.Policy{Rate: 0.1}})), time.Now()
+					_, err := FetchAll(transport.Client(), w.Post(strings.NewReader(body)))
 					attempts, took := transport.Stats().Total.Attempts, time.Since(began)
-					if n := w.requests.Load(); n != tt.want || (err == nil) != (n > 5) || attempts != n/2 || took < time.Duration(attempts-1)*10*sec {
+					if n := w.Requests.Load(); n != tt.want || (err == nil) != (n > 5) || attempts != n/2 || took < time.Duration(attempts-1)*10*Sec {
 						w.Errorf("%d requests in %d attempts and %v, error %v; want %d, two to an attempt, at the set rate", n, attempts, took, err, tt.want)
 					}
 				})
@@ -137,41 +138,41 @@ func TestStaleConnectionsCostTwoRequestsAndLoseNoCall(t *testing.T) {
 	const stale = 30
 	var served sync.Map // connections that have had a request
 	dropsOnReuse := func(rw http.ResponseWriter, req *http.Request) {
-		conn := req.Context().Value(serverConnKey{}).(net.Conn)
+		conn := req.Context().Value(ServerConnKey{}).(net.Conn)
 		if _, again := served.LoadOrStore(conn, true); again && req.ProtoMajor == 1 {
 			conn.Close()
 			return
 		}
-		time.Sleep(sec)
+		time.Sleep(Sec)
 	}
-	overPipes(t, dropsOnReuse, func(w *wire) {
-		if w.base.Protocols.HTTP1() {
-			w.base.MaxIdleConnsPerHost = stale
+	OverPipes(t, dropsOnReuse, func(w *Wire) {
+		if w.Base.Protocols.HTTP1() {
+			w.Base.MaxIdleConnsPerHost = stale
 			var wg sync.WaitGroup
 			for range stale {
-				wg.Go(func() { w.wantBody(&http.Client{Transport: w.base}, w.get("/"), "") })
+				wg.Go(func() { w.WantBody(&http.Client{Transport: w.Base}, w.Get("/"), "") })
 			}
 			wg.Wait()
-			w.wantBody(w.client(polite.Policy{}), w.get("/"), "")
-			w.wantSeen(stale+3, stale+1)
+			w.WantBody(w.Client(polite.Policy{}), w.Get("/"), "")
+			w.WantSeen(stale+3, stale+1)
 		}
 	})
 }
 
 func TestBaseMayMakeSeveralRequestsForOneAttempt(t *testing.T) {
 	t.Parallel()
-	overPipes(t, serveHello, func(w *wire) {
-		thrice := baseFunc(func(req *http.Request) (*http.Response, error) {
+	OverPipes(t, ServeHello, func(w *Wire) {
+		thrice := BaseFunc(func(req *http.Request) (*http.Response, error) {
 			for range 2 { // as for a challenge and a token
-				if _, err := fetchAll(&http.Client{Transport: w.base}, w.get("/").WithContext(req.Context())); err != nil {
+				if _, err := FetchAll(&http.Client{Transport: w.Base}, w.Get("/").WithContext(req.Context())); err != nil {
 					return nil, err
 				}
 			}
-			return w.base.RoundTrip(req)
+			return w.Base.RoundTrip(req)
 		})
 		client := polite.Must(polite.Wrap(&http.Client{Transport: thrice}, polite.Config{}))
-		w.wantBody(client, w.post(strings.NewReader("pay")), "hello")
-		w.wantSeen(3, 1)
+		w.WantBody(client, w.Post(strings.NewReader("pay")), "hello")
+		w.WantSeen(3, 1)
 	})
 }
 
@@ -184,20 +185,20 @@ func TestRetryAfterATimeoutLeavesASilentConnection(t *testing.T) {
 		return sayOK
 	}
 	for _, callers := range []int64{1, 5} {
-		overFrames(t, firstGoesSilent, func(w *wire) {
-			client := w.client(polite.Policy{Retry: polite.Retry{Attempts: 2}, Breaker: polite.Breaker{Failures: polite.Off}})
-			w.wantBody(client, w.get("/").WithContext(w.Context()), "")
+		overFrames(t, firstGoesSilent, func(w *Wire) {
+			client := w.Client(polite.Policy{Retry: polite.Retry{Attempts: 2}, Breaker: polite.Breaker{Failures: polite.Off}})
+			w.WantBody(client, w.Get("/").WithContext(w.Context()), "")
 			var wg sync.WaitGroup
 			for range callers {
 				wg.Go(func() {
-					if _, err := fetchAll(client, w.get("/").WithContext(w.Context())); err != nil {
+					if _, err := FetchAll(client, w.Get("/").WithContext(w.Context())); err != nil {
 						w.Error(err)
 					}
 				})
-				time.Sleep(sec)
+				time.Sleep(Sec)
 			}
 			wg.Wait()
-			w.wantSeen(1+2*callers, 2)
+			w.WantSeen(1+2*callers, 2)
 		})
 	}
 }
@@ -206,19 +207,19 @@ func TestTimeoutOfOneStreamCutsNoOther(t *testing.T) {
 	t.Parallel()
 	serve := func(rw http.ResponseWriter, req *http.Request) {
 		time.Sleep(5 * time.Minute)
-		serveHello(rw, req)
+		ServeHello(rw, req)
 	}
-	overPipes(t, serve, func(w *wire) {
-		client := w.client(polite.Policy{Retry: once, Timeout: polite.Timeouts{Header: 10 * time.Minute}})
+	OverPipes(t, serve, func(w *Wire) {
+		client := w.Client(polite.Policy{Retry: Once, Timeout: polite.Timeouts{Header: 10 * time.Minute}})
 		var wg sync.WaitGroup
 		defer wg.Wait()
-		wg.Go(func() { w.wantBody(client, w.post(nil), "hello") })
-		time.Sleep(sec)
-		hasty := w.get("/")
-		_, err := fetchAll(client, hasty.WithContext(polite.WithOverride(hasty.Context(), polite.Override{Timeout: polite.Timeouts{Header: sec}})))
-		w.wantTimeout(err, "Header")
-		if time.Sleep(sec); w.requests.Load() != 2 {
-			w.Errorf("the server saw %d requests, want 2", w.requests.Load())
+		wg.Go(func() { w.WantBody(client, w.Post(nil), "hello") })
+		time.Sleep(Sec)
+		hasty := w.Get("/")
+		_, err := FetchAll(client, hasty.WithContext(polite.WithOverride(hasty.Context(), polite.Override{Timeout: polite.Timeouts{Header: Sec}})))
+		w.WantTimeout(err, "Header")
+		if time.Sleep(Sec); w.Requests.Load() != 2 {
+			w.Errorf("the server saw %d requests, want 2", w.Requests.Load())
 		}
 	})
 }
@@ -226,16 +227,16 @@ func TestTimeoutOfOneStreamCutsNoOther(t *testing.T) {
 func TestWaitForThePoolIsNoConnectTimeout(t *testing.T) {
 	t.Parallel()
 	slow := func(rw http.ResponseWriter, req *http.Request) {
-		time.Sleep(40 * sec)
-		serveEcho(rw, req)
+		time.Sleep(40 * Sec)
+		ServeEcho(rw, req)
 	}
-	overPipes(t, slow, func(w *wire) {
-		w.base.MaxConnsPerHost = 5
-		client := polite.Must(polite.Wrap(&http.Client{Transport: baseFunc(w.base.RoundTrip)}, polite.Config{Default: polite.Policy{Retry: once}}))
+	OverPipes(t, slow, func(w *Wire) {
+		w.Base.MaxConnsPerHost = 5
+		client := polite.Must(polite.Wrap(&http.Client{Transport: BaseFunc(w.Base.RoundTrip)}, polite.Config{Default: polite.Policy{Retry: Once}}))
 		var wg sync.WaitGroup
 		for range 20 {
 			wg.Go(func() {
-				if _, err := fetchAll(client, w.request(http.MethodPut, "/", strings.NewReader("x"))); err != nil {
+				if _, err := FetchAll(client, w.Request(http.MethodPut, "/", strings.NewReader("x"))); err != nil {
 					w.Error(err)
 				}
 			})
@@ -246,23 +247,23 @@ func TestWaitForThePoolIsNoConnectTimeout(t *testing.T) {
 
 func TestDialerThatReportsNothingStillTimesOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &wire{T: t, url: site, base: &http.Transport{MaxConnsPerHost: 5, DialContext: func(context.Context, string, string) (net.Conn, error) {
+		w := &Wire{T: t, URL: Site, Base: &http.Transport{MaxConnsPerHost: 5, DialContext: func(context.Context, string, string) (net.Conn, error) {
 			<-t.Context().Done()
 			return nil, net.ErrClosed
 		}}}
 		began := time.Now()
-		_, err := fetchAll(w.client(polite.Policy{Retry: once}), w.get("/"))
-		if w.wantTimeout(err, "Connect"); time.Since(began) != 10*sec {
+		_, err := FetchAll(w.Client(polite.Policy{Retry: Once}), w.Get("/"))
+		if w.WantTimeout(err, "Connect"); time.Since(began) != 10*Sec {
 			t.Errorf("cut after %v, want 10s", time.Since(began))
 		}
 	})
 }
 
 func TestStalledHandshakeEndsWithItsRequest(t *testing.T) {
-	for host, want := range map[string]time.Duration{"other.test": 11 * sec, "patient.test": 61 * sec} {
+	for host, want := range map[string]time.Duration{"other.test": 11 * Sec, "patient.test": 61 * Sec} {
 		synctest.Test(t, func(t *testing.T) {
 			closed := make(chan struct{})
-			swapDefaultTransport(t, &http.Transport{TLSHandshakeTimeout: 10 * sec, DialContext: func(context.Context, string, string) (net.Conn, error) {
+			SwapDefaultTransport(t, &http.Transport{TLSHandshakeTimeout: 10 * Sec, DialContext: func(context.Context, string, string) (net.Conn, error) {
 				near, far := net.Pipe()
 				t.Cleanup(func() { far.Close() })
 				go func() {
@@ -272,17 +273,17 @@ func TestStalledHandshakeEndsWithItsRequest(t *testing.T) {
 				return near, nil
 			}})
 			client := polite.Must(polite.NewClient(polite.Config{
-				Default: polite.Policy{Retry: once},
-				Hosts:   hosts{"patient.test": {Timeout: polite.Timeouts{Connect: polite.Off}}},
+				Default: polite.Policy{Retry: Once},
+				Hosts:   Hosts{"patient.test": {Timeout: polite.Timeouts{Connect: polite.Off}}},
 			}))
 			client.Timeout = time.Minute
 			began := time.Now()
-			if _, err := client.Get("https://" + host); err == nil || time.Since(began) != want-sec {
-				t.Errorf("%s: got %v after %v, want a timeout after %v", host, err, time.Since(began), want-sec)
+			if _, err := client.Get("https://" + host); err == nil || time.Since(began) != want-Sec {
+				t.Errorf("%s: got %v after %v, want a timeout after %v", host, err, time.Since(began), want-Sec)
 			}
 			select {
 			case <-closed:
-			case <-time.After(sec + ms):
+			case <-time.After(Sec + Ms):
 				t.Errorf("%s: the socket outlives its request", host)
 			}
 		})
@@ -296,20 +297,20 @@ func TestProxysRefusalIsNotTheOriginsFailure(t *testing.T) {
 		"503 Service Unavailable": 5, "504 Gateway Time-out": 5, "429 Too Many Requests": 5,
 	} {
 		t.Run(line, func(t *testing.T) {
-			w := overSocket(t, http1, func(rw http.ResponseWriter, _ *http.Request) {
+			w := OverSocket(t, HTTP1, func(rw http.ResponseWriter, _ *http.Request) {
 				conn, _, _ := http.NewResponseController(rw).Hijack()
 				defer conn.Close()
 				_, _ = fmt.Fprintf(conn, "HTTP/1.1 %s\r\nContent-Length: 0\r\n\r\n", line)
 			})
-			w.base.Proxy = http.ProxyURL(w.get("/").URL)
-			w.url = "https://origin.test"
-			client := w.client(polite.Policy{Breaker: polite.Breaker{Cooldown: time.Hour}})
+			w.Base.Proxy = http.ProxyURL(w.Get("/").URL)
+			w.URL = "https://origin.test"
+			client := w.Client(polite.Policy{Breaker: polite.Breaker{Cooldown: time.Hour}})
 			for range 6 {
-				if _, err := fetchAll(client, w.post(nil)); err == nil || errors.Is(err, polite.ErrCircuitOpen) {
+				if _, err := FetchAll(client, w.Post(nil)); err == nil || errors.Is(err, polite.ErrCircuitOpen) {
 					t.Fatalf("got %v, want the proxy's refusal", err)
 				}
 			}
-			w.wantSeen(6*attempts, 6*attempts)
+			w.WantSeen(6*attempts, 6*attempts)
 		})
 	}
 }
@@ -319,27 +320,27 @@ func TestBodyIsRewoundOnlyOnceTheBaseHasStoppedReading(t *testing.T) {
 		const text = "0123456789"
 		file, bodies := strings.NewReader(text), make(chan string, 2)
 		var reading atomic.Int32
-		source := sourceFunc(func(p []byte) (int, error) {
+		source := SourceFunc(func(p []byte) (int, error) {
 			reading.Add(1)
 			defer reading.Add(-1)
-			time.Sleep(sec)
+			time.Sleep(Sec)
 			return file.Read(p[:1])
 		})
 		code := http.StatusServiceUnavailable
-		base := baseFunc(func(req *http.Request) (*http.Response, error) {
+		base := BaseFunc(func(req *http.Request) (*http.Response, error) {
 			go func() { // as net/http does, it goes on sending after an early response
 				body, _ := io.ReadAll(req.Body)
 				req.Body.Close()
 				bodies <- string(body)
 			}()
-			time.Sleep(2500 * ms)
+			time.Sleep(2500 * Ms)
 			if code == http.StatusOK {
 				time.Sleep(time.Minute)
 			}
 			defer func() { code = http.StatusOK }()
 			return &http.Response{StatusCode: code}, nil
 		})
-		req := polite.Must(http.NewRequest(http.MethodPut, site, source))
+		req := polite.Must(http.NewRequest(http.MethodPut, Site, source))
 		req.GetBody = func() (io.ReadCloser, error) {
 			if reading.Load() > 0 {
 				t.Error("GetBody was called during a read")

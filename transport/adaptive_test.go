@@ -1,4 +1,4 @@
-package polite_test
+package transport_test
 
 import (
 	"fmt"
@@ -9,15 +9,16 @@ import (
 
 	"github.com/polite/polite"
 	"github.com/polite/polite/internal/testprog"
+	. "github.com/polite/polite/internal/testrig"
 	"github.com/polite/polite/internal/testserver"
 )
 
 func TestUnknownLimitIsLearnedFromTheFirstWave(t *testing.T) {
-	play(t, polite.Policy{}, testserver.TokenBucket(10, 10).Handler(rtt, true), func(r *rig) {
-		lost := r.job(50, 500)
-		r.Logf("%d refused, done in %v", r.count(429), r.Now())
-		if lost > 0 || r.count(429) > 55 || r.Now() > 58*sec {
-			r.Errorf("%d lost and %d refused in %v, want none and at most 55 in 58s", lost, r.count(429), r.Now())
+	Play(t, polite.Policy{}, testserver.TokenBucket(10, 10).Handler(RTT, true), func(r *Rig) {
+		lost := r.Job(50, 500)
+		r.Logf("%d refused, done in %v", r.Count(429), r.Now())
+		if lost > 0 || r.Count(429) > 55 || r.Now() > 58*Sec {
+			r.Errorf("%d lost and %d refused in %v, want none and at most 55 in 58s", lost, r.Count(429), r.Now())
 		}
 	})
 }
@@ -36,7 +37,7 @@ func family() (servers []limited) {
 		servers = append(servers, limited{fmt.Sprintf("bucket %v/s burst %d", rate, burst), rate, burst, func() testserver.Limit { return testserver.TokenBucket(rate, burst) }})
 	}
 	for _, w := range [][2]int{{10, 5}, {10, 1}, {50, 1}, {200, 1}, {300, 10}, {60, 60}, {120, 60}, {600, 60}, {3000, 60}} {
-		n, window := w[0], time.Duration(w[1])*sec
+		n, window := w[0], time.Duration(w[1])*Sec
 		rate := float64(n) / window.Seconds()
 		servers = append(servers,
 			limited{fmt.Sprintf("fixed %d/%v", n, window), rate, n, func() testserver.Limit { return testserver.FixedWindow(n, window) }},
@@ -52,10 +53,10 @@ func TestLimitsAreLearnedAcrossAFamilyOfServers(t *testing.T) {
 			if (2*i+j)%5 != 0 && !testprog.IsLong() {
 				continue
 			}
-			play(t, polite.Policy{}, s.limit().Handler(rtt, tell), func(r *rig) {
+			Play(t, polite.Policy{}, s.limit().Handler(RTT, tell), func(r *Rig) {
 				calls := max(5000, int(120*s.rate)+s.burst)
-				lost := r.job(16, calls)
-				refused := 100 * float64(r.count(429)) / float64(calls)
+				lost := r.Job(16, calls)
+				refused := 100 * float64(r.Count(429)) / float64(calls)
 				pace := float64(calls-lost-s.burst) / s.rate / r.Now().Seconds()
 				paces = append(paces, pace)
 				report := t.Logf
@@ -73,17 +74,6 @@ func TestLimitsAreLearnedAcrossAFamilyOfServers(t *testing.T) {
 	}
 }
 
-// servedRate returns the requests a second that were served between two times.
-func (r *rig) servedRate(from, to time.Duration) float64 {
-	n := 0
-	for _, h := range r.Hits() {
-		if from <= h.At && h.At < to && h.Reply.Status == 200 {
-			n++
-		}
-	}
-	return float64(n) / (to - from).Seconds()
-}
-
 func TestLimitThatChangesIsFollowed(t *testing.T) {
 	const change = 2 * time.Minute
 	for _, after := range []float64{2, 10, 40, 1e6} {
@@ -95,14 +85,14 @@ func TestLimitThatChangesIsFollowed(t *testing.T) {
 				}
 				return second(at)
 			})
-			play(t, polite.Policy{Rate: 100}, limit.Handler(rtt, tell), func(r *rig) {
+			Play(t, polite.Policy{Rate: 100}, limit.Handler(RTT, tell), func(r *Rig) {
 				want := min(after, 100)
 				calls := 2400 + int(want*180)
-				lost := r.job(16, calls)
-				got := r.servedRate(change+90*sec, change+150*sec)
-				r.Logf("20/s, then %v/s: %.1f/s after 90 s, %d refused", after, got, r.count(429))
-				if got < 0.85*want || got > 101 || lost*500 > calls || r.count(429)*25 > calls {
-					t.Errorf("20/s, then %v/s: %.1f/s, %d of %d refused, %d lost", after, got, r.count(429), calls, lost)
+				lost := r.Job(16, calls)
+				got := r.ServedRate(change+90*Sec, change+150*Sec)
+				r.Logf("20/s, then %v/s: %.1f/s after 90 s, %d refused", after, got, r.Count(429))
+				if got < 0.85*want || got > 101 || lost*500 > calls || r.Count(429)*25 > calls {
+					t.Errorf("20/s, then %v/s: %.1f/s, %d of %d refused, %d lost", after, got, r.Count(429), calls, lost)
 				}
 			})
 		}
@@ -110,46 +100,46 @@ func TestLimitThatChangesIsFollowed(t *testing.T) {
 }
 
 func TestLearnedRateIsForgottenWithoutTraffic(t *testing.T) {
-	limit := testserver.TokenBucket(2, 50).Handler(rtt, true)
-	play(t, polite.Policy{}, limit, func(r *rig) {
-		r.job(16, 300)
+	limit := testserver.TokenBucket(2, 50).Handler(RTT, true)
+	Play(t, polite.Policy{}, limit, func(r *Rig) {
+		r.Job(16, 300)
 		time.Sleep(10 * time.Minute)
 		began := r.Now()
-		r.job(16, 16)
-		r.wantBetween("16 calls took", r.Now()-began, rtt, rtt)
+		r.Job(16, 16)
+		r.WantBetween("16 calls took", r.Now()-began, RTT, RTT)
 	})
 }
 
 func TestAdaptiveOffLearnsNothing(t *testing.T) {
-	play(t, polite.Policy{Adaptive: polite.Off, Rate: 20}, testserver.TokenBucket(10, 10).Handler(rtt, true), func(r *rig) {
-		r.job(16, 1000)
-		if r.count(429) < 40 {
-			r.Errorf("%d refused, want one in every 20 or so", r.count(429))
+	Play(t, polite.Policy{Adaptive: polite.Off, Rate: 20}, testserver.TokenBucket(10, 10).Handler(RTT, true), func(r *Rig) {
+		r.Job(16, 1000)
+		if r.Count(429) < 40 {
+			r.Errorf("%d refused, want one in every 20 or so", r.Count(429))
 		}
 	})
 }
 
 // jobTime returns how long 16 workers take for the calls.
 func jobTime(t *testing.T, p polite.Policy, calls int, h testserver.Handler) (took time.Duration) {
-	play(t, p, h, func(r *rig) {
-		r.jobOver(16, calls, func(n int) string { return fmt.Sprint(site, "/", n%100) })
+	Play(t, p, h, func(r *Rig) {
+		r.JobOver(16, calls, func(n int) string { return fmt.Sprint(Site, "/", n%100) })
 		took = r.Now()
 	})
 	return took
 }
 
 func TestOneStrayThrottleCostsLittle(t *testing.T) {
-	const latency = 400 * ms // so that 4,000 calls take 100 s
-	for _, stray := range []reply{status(429), status(429, "Retry-After", "1")} {
+	const latency = 400 * Ms // so that 4,000 calls take 100 s
+	for _, stray := range []Reply{Status(429), Status(429, "Retry-After", "1")} {
 		for _, at := range []int{1, 17, 2000} {
-			took := jobTime(t, polite.Policy{}, 4000, func(h hit) reply {
+			took := jobTime(t, polite.Policy{}, 4000, func(h Hit) Reply {
 				if h.N == at {
 					return stray.After(latency)
 				}
-				return ok.After(latency)
+				return OK.After(latency)
 			})
 			t.Logf("stray at request %d: %v", at, took)
-			if took > 160*sec {
+			if took > 160*Sec {
 				t.Errorf("stray at request %d: the job took %v, want at most 160s", at, took)
 			}
 		}
@@ -158,15 +148,15 @@ func TestOneStrayThrottleCostsLittle(t *testing.T) {
 
 func TestRandomThrottlesDoNotCollapseTheRate(t *testing.T) {
 	for _, share := range []float64{0.01, 0.05} {
-		for _, noise := range []reply{status(429), status(429, "Retry-After", "1")} {
+		for _, noise := range []Reply{Status(429), Status(429, "Retry-After", "1")} {
 			for _, rate := range []polite.Rate{polite.Off, 20} {
 				run := func(adaptive polite.Switch) time.Duration {
 					dice := rand.New(rand.NewPCG(3, 4))
-					return jobTime(t, polite.Policy{Adaptive: adaptive, Rate: rate}, 5000, func(hit) reply {
+					return jobTime(t, polite.Policy{Adaptive: adaptive, Rate: rate}, 5000, func(Hit) Reply {
 						if dice.Float64() < share {
-							return noise.After(rtt)
+							return noise.After(RTT)
 						}
-						return ok.After(rtt)
+						return OK.After(RTT)
 					})
 				}
 				ratio := run(polite.On).Seconds() / run(polite.Off).Seconds()
@@ -181,12 +171,12 @@ func TestRandomThrottlesDoNotCollapseTheRate(t *testing.T) {
 }
 
 func TestURLThatIsAlwaysThrottledSlowsTheOthersLittle(t *testing.T) {
-	clean := jobTime(t, polite.Policy{}, 20_000, always(ok.After(rtt)))
-	took := jobTime(t, polite.Policy{}, 20_000, func(h hit) reply {
+	clean := jobTime(t, polite.Policy{}, 20_000, Always(OK.After(RTT)))
+	took := jobTime(t, polite.Policy{}, 20_000, func(h Hit) Reply {
 		if h.Path == "/50" {
-			return status(429).After(rtt)
+			return Status(429).After(RTT)
 		}
-		return ok.After(rtt)
+		return OK.After(RTT)
 	})
 	t.Logf("%.2f times as long as a clean run", took.Seconds()/clean.Seconds())
 	if took > 5*clean/2 {
@@ -196,15 +186,15 @@ func TestURLThatIsAlwaysThrottledSlowsTheOthersLittle(t *testing.T) {
 
 func TestQuietSpellIsNotTakenForTheLimit(t *testing.T) {
 	for _, before := range []int{30, 1000} {
-		play(t, polite.Policy{}, testserver.TokenBucket(50, 20).Handler(rtt, true), func(r *rig) {
-			r.job(30, before)
+		Play(t, polite.Policy{}, testserver.TokenBucket(50, 20).Handler(RTT, true), func(r *Rig) {
+			r.Job(30, before)
 			for r.Now() < 5*time.Minute {
-				r.get(site)
-				time.Sleep(sec)
+				r.Get(Site)
+				time.Sleep(Sec)
 			}
 			began := r.Now()
-			r.job(30, 3000)
-			r.wantBetween("a minute's worth of calls took", r.Now()-began, 59*sec, 90*sec)
+			r.Job(30, 3000)
+			r.WantBetween("a minute's worth of calls took", r.Now()-began, 59*Sec, 90*Sec)
 		})
 	}
 }

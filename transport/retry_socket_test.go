@@ -1,4 +1,4 @@
-package polite_test
+package transport_test
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/polite/polite"
 	"github.com/polite/polite/internal/testprog"
+	. "github.com/polite/polite/internal/testrig"
 )
 
 // dropFirst takes in the first request that has a body, drops its connection, and echoes all others.
@@ -19,11 +20,11 @@ func dropFirst() http.HandlerFunc {
 	var dropped atomic.Bool
 	return func(rw http.ResponseWriter, req *http.Request) {
 		if req.Method == http.MethodGet || dropped.Swap(true) {
-			serveEcho(rw, req)
+			ServeEcho(rw, req)
 			return
 		}
 		_, _ = io.Copy(io.Discard, req.Body)
-		req.Context().Value(serverConnKey{}).(net.Conn).Close()
+		req.Context().Value(ServerConnKey{}).(net.Conn).Close()
 	}
 }
 
@@ -32,16 +33,16 @@ func TestPostWhoseConnectionDropsIsAppliedOnce(t *testing.T) {
 	for name, earlier := range map[string]int64{"fresh": 0, "reused": 1} {
 		for _, body := range []string{"", "pay", strings.Repeat("pay", 50_000)} {
 			t.Run(fmt.Sprintf("%s/%d bytes", name, len(body)), func(t *testing.T) {
-				onBothProtocols(t, func(t *testing.T, p protocol) {
-					w := overSocket(t, p, dropFirst())
-					client := w.client(polite.Policy{})
+				OnBothProtocols(t, func(t *testing.T, p Protocol) {
+					w := OverSocket(t, p, dropFirst())
+					client := w.Client(polite.Policy{})
 					for range earlier {
-						w.wantBody(client, w.get("/"), "")
+						w.WantBody(client, w.Get("/"), "")
 					}
-					if _, err := fetchAll(client, w.post(strings.NewReader(body))); err == nil {
+					if _, err := FetchAll(client, w.Post(strings.NewReader(body))); err == nil {
 						t.Error("the call succeeded, want the error of the dropped connection")
 					}
-					w.wantSeen(earlier+1, 1)
+					w.WantSeen(earlier+1, 1)
 				})
 			})
 		}
@@ -50,39 +51,31 @@ func TestPostWhoseConnectionDropsIsAppliedOnce(t *testing.T) {
 
 func TestPutWhoseConnectionDropsIsSentAgainWhole(t *testing.T) {
 	t.Parallel()
-	onBothProtocols(t, func(t *testing.T, p protocol) {
-		w := overSocket(t, p, dropFirst())
+	OnBothProtocols(t, func(t *testing.T, p Protocol) {
+		w := OverSocket(t, p, dropFirst())
 		body := strings.Repeat("put", 50_000)
-		w.wantBody(w.client(polite.Policy{}), w.request(http.MethodPut, "/", strings.NewReader(body)), body)
-		w.wantSeen(2, 2)
+		w.WantBody(w.Client(polite.Policy{}), w.Request(http.MethodPut, "/", strings.NewReader(body)), body)
+		w.WantSeen(2, 2)
 	})
-}
-
-// loopbackListener returns a port that takes connections and never says a word.
-func (w *wire) loopbackListener() net.Listener {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	w.must(err)
-	w.Cleanup(func() { l.Close() })
-	return l
 }
 
 func TestPostWhoseDialIsRefusedIsRetried(t *testing.T) {
 	t.Parallel()
-	onBothProtocols(t, func(t *testing.T, p protocol) {
-		w := overSocket(t, p, serveEcho)
+	OnBothProtocols(t, func(t *testing.T, p Protocol) {
+		w := OverSocket(t, p, ServeEcho)
 		// The near end of a connection is a port that refuses, and that no other test can take.
-		held, err := net.Dial("tcp", w.loopbackListener().Addr().String())
-		w.must(err)
+		held, err := net.Dial("tcp", w.LoopbackListener().Addr().String())
+		w.Must(err)
 		defer held.Close()
 		var dials atomic.Int64
-		w.base.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		w.Base.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
 			if dials.Add(1) <= 2 {
 				addr = held.LocalAddr().String()
 			}
 			return new(net.Dialer).DialContext(ctx, network, addr)
 		}
-		w.wantBody(w.client(polite.Policy{}), w.post(strings.NewReader("pay")), "pay")
-		w.wantSeen(1, 1)
+		w.WantBody(w.Client(polite.Policy{}), w.Post(strings.NewReader("pay")), "pay")
+		w.WantSeen(1, 1)
 	})
 }
 
@@ -93,22 +86,22 @@ func TestGibibyteUploadRunsInConstantMemory(t *testing.T) {
 	if testprog.IsRace() {
 		size = 64 << 20 // the race detector takes half a minute over a gibibyte
 	}
-	before := heapInUse()
-	onBothProtocols(t, func(t *testing.T, p protocol) {
-		w := overSocket(t, p, func(rw http.ResponseWriter, req *http.Request) {
+	before := HeapInUse()
+	OnBothProtocols(t, func(t *testing.T, p Protocol) {
+		w := OverSocket(t, p, func(rw http.ResponseWriter, req *http.Request) {
 			var total int64
 			for range steps {
 				n, _ := io.CopyN(io.Discard, req.Body, size/steps)
 				total += n
-				if grown := heapInUse() - before; grown > allowed {
+				if grown := HeapInUse() - before; grown > allowed {
 					t.Errorf("after %d MiB the heap has grown by %d MiB", total>>20, grown>>20)
 				}
 			}
 			_, _ = fmt.Fprint(rw, total)
 		})
 		// A PUT, since that is what a retrier would be tempted to buffer. No deadline, since speed is not the point.
-		req := w.request(http.MethodPut, "/", io.LimitReader(endless, size)).WithContext(t.Context())
-		w.wantBody(w.client(polite.Policy{}), req, fmt.Sprint(size))
-		w.wantSeen(1, 1)
+		req := w.Request(http.MethodPut, "/", io.LimitReader(Endless, size)).WithContext(t.Context())
+		w.WantBody(w.Client(polite.Policy{}), req, fmt.Sprint(size))
+		w.WantSeen(1, 1)
 	})
 }
