@@ -19,8 +19,12 @@ linters:
         - (net.Conn).Close
         - (net.Listener).Close
         # These have checked the error, and return it for further checks.
-        - (*github.com/polite/polite_test.rig).wantError
-        - (*github.com/polite/polite_test.rig).wantRefusal
+        - (*github.com/polite/polite/internal/testrig.Rig).WantError
+        - (*github.com/polite/polite/internal/testrig.Rig).WantRefusal
+    staticcheck:
+      dot-import-whitelist:
+        # Its helpers are the vocabulary of the tests.
+        - github.com/polite/polite/internal/testrig
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -19,8 +19,8 @@ func read(t *testing.T, path string) string {
 
 func TestDocumentedRecipeIsTheTestedOne(t *testing.T) {
 	recipe := regexp.MustCompile("(?s)```go\n(func githubSecondaryLimit.*?)```").FindStringSubmatch(read(t, "docs/quotas.md"))
-	if recipe == nil || !strings.Contains(read(t, "quota_test.go"), recipe[1]) {
-		t.Error("githubSecondaryLimit in docs/quotas.md is not the one in quota_test.go")
+	if recipe == nil || !strings.Contains(read(t, "transport/quota_test.go"), recipe[1]) {
+		t.Error("githubSecondaryLimit in docs/quotas.md is not the one in transport/quota_test.go")
 	}
 }
 

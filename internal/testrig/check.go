@@ -17,6 +17,7 @@ func (r *Rig) WantGap(least, most time.Duration) {
 	r.WantBetween("the gap", at[len(at)-1]-at[len(at)-2], least, most)
 }
 
+// Arrivals returns when each request reached the server.
 func (r *Rig) Arrivals() (at []time.Duration) {
 	for _, h := range r.Hits() {
 		at = append(at, h.At)
@@ -24,6 +25,7 @@ func (r *Rig) Arrivals() (at []time.Duration) {
 	return at
 }
 
+// Paths returns the path of each request, in order of arrival.
 func (r *Rig) Paths() (paths []string) {
 	for _, h := range r.Hits() {
 		paths = append(paths, h.Path)
@@ -41,6 +43,7 @@ func (r *Rig) Count(status int) (n int) {
 	return n
 }
 
+// WantHits checks how many requests the server saw.
 func (r *Rig) WantHits(n int) {
 	r.Helper()
 	if got := len(r.Hits()); got != n {
@@ -48,6 +51,7 @@ func (r *Rig) WantHits(n int) {
 	}
 }
 
+// WantArrivals checks exactly when the requests arrived.
 func (r *Rig) WantArrivals(want ...time.Duration) {
 	r.Helper()
 	if got := r.Arrivals(); !slices.Equal(got, want) {
@@ -55,6 +59,7 @@ func (r *Rig) WantArrivals(want ...time.Duration) {
 	}
 }
 
+// WantPaths checks which paths the server saw, and in what order.
 func (r *Rig) WantPaths(want ...string) {
 	r.Helper()
 	if got := r.Paths(); !slices.Equal(got, want) {
@@ -62,6 +67,7 @@ func (r *Rig) WantPaths(want ...string) {
 	}
 }
 
+// WantGapsOf checks that no two requests arrived less than least apart.
 func (r *Rig) WantGapsOf(least time.Duration) {
 	r.Helper()
 	at := r.Arrivals()
@@ -72,6 +78,7 @@ func (r *Rig) WantGapsOf(least time.Duration) {
 	}
 }
 
+// WantBetween checks that got lies within the bounds, which are inclusive.
 func (r *Rig) WantBetween(what string, got, least, most time.Duration) {
 	r.Helper()
 	if got < least || got > most {
@@ -79,6 +86,7 @@ func (r *Rig) WantBetween(what string, got, least, most time.Duration) {
 	}
 }
 
+// WantStatus checks that the call ended in a response with the status.
 func (r *Rig) WantStatus(a Answer, status int) {
 	r.Helper()
 	if a.Err != nil || a.Status != status {
@@ -101,7 +109,7 @@ func (r *Rig) WantError(a Answer, targets ...error) *polite.Error {
 	return e
 }
 
-// WantRefusal is wantError for a call that must not have waited.
+// WantRefusal is WantError for a call that must not have waited.
 func (r *Rig) WantRefusal(a Answer, targets ...error) *polite.Error {
 	r.Helper()
 	e := r.WantError(a, targets...)
@@ -111,6 +119,7 @@ func (r *Rig) WantRefusal(a Answer, targets ...error) *polite.Error {
 	return e
 }
 
+// WantRobotsFetches checks how often the server was asked for robots.txt.
 func (r *Rig) WantRobotsFetches(want int) {
 	r.Helper()
 	if got := strings.Count(strings.Join(r.Paths(), " "), RobotsPath); got != want {

@@ -14,6 +14,7 @@ import (
 	"github.com/polite/polite/internal/testserver"
 )
 
+// Short units of time, and the usual round trip and host of a story.
 const (
 	Ms  = time.Millisecond
 	Sec = time.Second
@@ -23,10 +24,13 @@ const (
 )
 
 type (
-	Hit   = testserver.Hit
+	// A Hit is one request as the server saw it.
+	Hit = testserver.Hit
+	// A Reply is the server's answer.
 	Reply = testserver.Reply
 )
 
+// Short names for writing what the server answers.
 var (
 	Status = testserver.Status
 	Always = testserver.Always
@@ -39,6 +43,7 @@ var (
 // BaseFunc is a base transport for what the recording server cannot play.
 type BaseFunc func(*http.Request) (*http.Response, error)
 
+// RoundTrip calls f.
 func (f BaseFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
 
 // A Rig is a polite client in front of a recording server, inside a synctest bubble.
@@ -55,6 +60,7 @@ func Play(t *testing.T, p polite.Policy, h testserver.Handler, story func(*Rig))
 	PlayConfig(t, polite.Config{Default: p}, h, story)
 }
 
+// PlayConfig is Play for a whole configuration.
 func PlayConfig(t *testing.T, cfg polite.Config, h testserver.Handler, story func(*Rig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
@@ -75,6 +81,7 @@ type Answer struct {
 	Elapsed time.Duration
 }
 
+// Request returns a new request, or ends the test.
 func (r *Rig) Request(ctx context.Context, method, url string, body io.Reader) *http.Request {
 	req, err := http.NewRequestWithContext(ctx, method, url, body)
 	if err != nil {
@@ -83,6 +90,7 @@ func (r *Rig) Request(ctx context.Context, method, url string, body io.Reader) *
 	return req
 }
 
+// Do makes a call and reads its body to the end.
 func (r *Rig) Do(req *http.Request) Answer {
 	began := time.Now()
 	resp, err := r.Client.Do(req)
@@ -94,13 +102,15 @@ func (r *Rig) Do(req *http.Request) Answer {
 	return Answer{resp.StatusCode, string(body), err, time.Since(began)}
 }
 
+// Get makes a GET call under the test's context.
 func (r *Rig) Get(url string) Answer { return r.GetCtx(r.Context(), url) }
 
+// GetCtx makes a GET call under ctx.
 func (r *Rig) GetCtx(ctx context.Context, url string) Answer {
 	return r.Do(r.Request(ctx, http.MethodGet, url, nil))
 }
 
-// GetWithin makes a call to site with a deadline.
+// GetWithin makes a call to Site with a deadline.
 func (r *Rig) GetWithin(d time.Duration) Answer {
 	ctx, cancel := context.WithTimeout(r.Context(), d)
 	defer cancel()
@@ -115,11 +125,12 @@ func (r *Rig) Start(ctx context.Context, url string) func() Answer {
 	return func() Answer { return <-done }
 }
 
-// Job has workers share calls to site, and returns how many did not end in a 200.
+// Job has workers share calls to Site, and returns how many did not end in a 200.
 func (r *Rig) Job(workers, calls int) (lost int) {
 	return r.JobOver(workers, calls, func(int) string { return Site })
 }
 
+// JobOver is Job with a URL for each call.
 func (r *Rig) JobOver(workers, calls int, url func(n int) string) (lost int) {
 	var mu sync.Mutex
 	var wg sync.WaitGroup

@@ -27,14 +27,17 @@ func (r *Rig) SitOutBan(d time.Duration) {
 	time.Sleep(time.Until(e.RetryAt))
 }
 
+// What the stories about crawlers share.
 const (
 	BotAgent   = "mybot/1.0 (+https://example.com/bot)"
 	RobotsPath = "/robots.txt"
 	Day        = 24 * time.Hour
 )
 
+// Hosts is the type of [polite.Config.Hosts].
 type Hosts = map[string]polite.Policy
 
+// ByToken is a SplitBy that tells the tenants of [Rig.GetAs] apart.
 var ByToken = []string{"authorization"}
 
 // GetAs makes a call with a credential.
@@ -44,6 +47,7 @@ func (r *Rig) GetAs(tenant, url string) Answer {
 	return r.Do(req)
 }
 
+// StatsOf returns the first of the host's entries in Stats, or ends the test.
 func (r *Rig) StatsOf(host string) polite.HostStats {
 	r.Helper()
 	for _, h := range r.Transport.Stats().Hosts {
@@ -65,6 +69,7 @@ func Outage(from, to time.Duration) testserver.Handler {
 	}
 }
 
+// HeapInUse collects the garbage and returns the bytes that remain.
 func HeapInUse() int64 {
 	runtime.GC()
 	runtime.GC()
@@ -73,6 +78,7 @@ func HeapInUse() int64 {
 	return int64(m.HeapAlloc)
 }
 
+// Update replaces the policies. It may be called from any goroutine.
 func (r *Rig) Update(def polite.Policy, rules Hosts) {
 	r.Helper()
 	if err := r.Transport.Update(def, rules); err != nil {

@@ -23,6 +23,7 @@ import (
 // A Protocol is a major version of HTTP.
 type Protocol int
 
+// The protocols.
 const (
 	HTTP1 Protocol = 1
 	HTTP2 Protocol = 2
@@ -47,6 +48,7 @@ type Wire struct {
 	Requests, Conns atomic.Int64
 }
 
+// ServerConnKey is the context key under which a handler finds its connection.
 type ServerConnKey struct{}
 
 func (w *Wire) server(p Protocol, h http.HandlerFunc) *http.Server {
@@ -71,6 +73,7 @@ func OverSocket(t *testing.T, p Protocol, h http.HandlerFunc) *Wire {
 	return OverSocketTLS(t, p, p == HTTP2, h)
 }
 
+// OverSocketTLS is OverSocket with a choice of TLS.
 func OverSocketTLS(t *testing.T, p Protocol, secure bool, h http.HandlerFunc) *Wire {
 	w := &Wire{T: t}
 	s := httptest.NewUnstartedServer(nil)
@@ -136,6 +139,7 @@ func (w *Wire) Client(p polite.Policy) *http.Client {
 	return polite.Must(polite.NewTransport(w.Base, polite.Config{Default: p})).Client()
 }
 
+// Request returns a request to the server, with a generous deadline.
 func (w *Wire) Request(method, path string, body io.Reader) *http.Request {
 	// The deadline turns a hang into a failure.
 	patience := 40 * Sec
@@ -149,8 +153,10 @@ func (w *Wire) Request(method, path string, body io.Reader) *http.Request {
 	return req
 }
 
+// Get returns a GET request for path.
 func (w *Wire) Get(path string) *http.Request { return w.Request(http.MethodGet, path, nil) }
 
+// Post returns a POST request with the body.
 func (w *Wire) Post(body io.Reader) *http.Request { return w.Request(http.MethodPost, "/", body) }
 
 // Open returns a response whose body is yet to be read.
@@ -173,6 +179,7 @@ func FetchAll(c *http.Client, req *http.Request) (string, error) {
 	return string(body), err
 }
 
+// Must ends the test if err is not nil.
 func (w *Wire) Must(err error) {
 	w.Helper()
 	if err != nil {
@@ -180,6 +187,7 @@ func (w *Wire) Must(err error) {
 	}
 }
 
+// WantBody makes a call and checks its whole body.
 func (w *Wire) WantBody(c *http.Client, req *http.Request, want string) {
 	w.Helper()
 	if got, err := FetchAll(c, req); err != nil || got != want {
@@ -196,6 +204,7 @@ func (w *Wire) WantNext(r io.Reader, want string) {
 	}
 }
 
+// WantSeen checks how many requests and connections the server saw.
 func (w *Wire) WantSeen(requests, conns int64) {
 	w.Helper()
 	if r, c := w.Requests.Load(), w.Conns.Load(); r != requests || c != conns {
@@ -203,6 +212,7 @@ func (w *Wire) WantSeen(requests, conns int64) {
 	}
 }
 
+// WantTimeout checks that err is a timeout by every usual test, and names the field of Timeout.
 func (w *Wire) WantTimeout(err error, field string) {
 	w.Helper()
 	ne, isNet := errors.AsType[net.Error](err)
@@ -218,10 +228,13 @@ func FlushText(rw http.ResponseWriter, text string) {
 	_ = http.NewResponseController(rw).Flush()
 }
 
+// ServeNothing stays silent until the client goes away.
 func ServeNothing(_ http.ResponseWriter, req *http.Request) { <-req.Context().Done() }
 
+// ServeHello answers "hello".
 func ServeHello(rw http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(rw, "hello") }
 
+// ServeEcho answers with the request's body.
 func ServeEcho(rw http.ResponseWriter, req *http.Request) {
 	body, _ := io.ReadAll(req.Body)
 	_, _ = rw.Write(body)
@@ -252,6 +265,7 @@ func SwapDefaultTransport(t *testing.T, with http.RoundTripper) {
 	t.Cleanup(func() { http.DefaultTransport = original })
 }
 
+// Upgrade switches to the echo protocol and returns the connection.
 func (w *Wire) Upgrade(client *http.Client) io.ReadWriter {
 	w.Helper()
 	req := w.Get("/")
@@ -264,6 +278,7 @@ func (w *Wire) Upgrade(client *http.Client) io.ReadWriter {
 	return conn
 }
 
+// WantEcho checks that what is written to conn comes back.
 func (w *Wire) WantEcho(conn io.ReadWriter) {
 	w.Helper()
 	_, err := io.WriteString(conn, "ping")
@@ -286,6 +301,7 @@ func (w *Wire) LoopbackListener() net.Listener {
 	return l
 }
 
+// ServeStall sends "start" and then stays silent until the client goes away.
 func ServeStall(rw http.ResponseWriter, req *http.Request) {
 	FlushText(rw, "start")
 	ServeNothing(rw, req)
