@@ -156,7 +156,7 @@ func TestRetryLeavesASilentConnectionOverAnyBase(t *testing.T) {
 		"net/http":         func(t *http.Transport) http.RoundTripper { return t },
 		"cloning net/http": func(t *http.Transport) http.RoundTripper { return cloning(t) },
 		"polite":           func(t *http.Transport) http.RoundTripper { return over(t, polite.Policy{}) },
-		"x/net":            func(t *http.Transport) http.RoundTripper { return &http2.Transport{TLSClientConfig: t.TLSClientConfig} },
+		"x/net":            func(t *http.Transport) http.RoundTripper { return &http2.Transport{TLSClientConfig: t.TLSClientConfig} }, //nolint:staticcheck // deprecated, but users still have it as their base
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -16,8 +16,8 @@ import (
 
 // Short units of time, and the usual round trip and host of a story.
 const (
-	Ms  = time.Millisecond
-	Sec = time.Second
+	Ms  = time.Millisecond //nolint:staticcheck // it is the unit itself
+	Sec = time.Second      //nolint:staticcheck // it is the unit itself
 	RTT = 22 * Ms
 
 	Site = "http://site.test"
