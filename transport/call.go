@@ -9,6 +9,7 @@ import (
 
 	"github.com/polite/polite/internal/deadline"
 	"github.com/polite/polite/internal/hostname"
+	"github.com/polite/polite/internal/hosts"
 	"github.com/polite/polite/internal/verdict"
 )
 
@@ -20,6 +21,7 @@ type call struct {
 	base     http.RoundTripper
 	route    *Route
 	state    *state
+	held     *hosts.Entry[state] // state's entry in the router's table; nil in a chain
 	lanes    []*lane
 	layout   uint64 // of the router, when state was found
 	override Override
@@ -69,7 +71,7 @@ func closeBody(body io.ReadCloser) {
 // run sends the call down its route.
 func (c *call) run() (*http.Response, error) {
 	c.body, c.header = c.req.Body, c.req.Header
-	c.state.meter.calls.Add(1)
+	c.state.meter.CallBegan()
 	c.uncounted = verdict.Refused
 	counted := false
 	defer func() {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/polite/polite/internal/redact"
 	"github.com/polite/polite/internal/verdict"
 )
 
@@ -79,7 +80,7 @@ func (c *call) note(e Event) {
 		return
 	}
 	e.Host, e.Method, e.Path, e.Attempt = c.host, c.method(), c.req.URL.Path, c.attempts
-	e.Err = redact(e.Err, c.req)
+	e.Err = redact.Error(e.Err, c.req)
 	c.events = append(c.events, e)
 }
 

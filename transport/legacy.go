@@ -24,7 +24,7 @@ type legacy struct {
 
 func (r *Router) legacy(routing Routing) *legacy {
 	l := &legacy{routing: routing, states: map[string]limiter.Status{}}
-	for s := range r.table.all() {
+	for s := range r.table.All() {
 		if lanes, _, _ := s.sample(); len(lanes) > 0 {
 			if status := lanes[0].gate.Status(); !status.RestedAt.IsZero() || !status.PausedUntil.IsZero() {
 				l.states[s.key] = status

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/polite/polite/internal/redact"
 	"github.com/polite/polite/internal/verdict"
 )
 
@@ -33,7 +34,7 @@ func (last result) after(c *call, stop error) (*http.Response, error) {
 		}
 		return nil, stop
 	case last.resp == nil && isOurs:
-		return nil, ours.after(redact(last.err, c.req))
+		return nil, ours.after(redact.Error(last.err, c.req))
 	}
 	c.outcome = last.outcome
 	return last.resp, last.err

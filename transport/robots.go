@@ -2,11 +2,13 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
 
 	"github.com/polite/polite/internal/hostname"
+	"github.com/polite/polite/internal/robots"
 	"github.com/polite/polite/internal/verdict"
 )
 
@@ -39,18 +41,28 @@ type robotsGuard struct {
 	next   step
 }
 
-// robotsFetchKey marks the context of a fetch, whose redirects need no permission.
-type robotsFetchKey struct{}
+// robotsTimeout limits one attempt, so that a file that drips cannot hold its callers for ever.
+const robotsTimeout = 3 * time.Minute
+
+func robotsContext(ctx context.Context) context.Context {
+	return WithOverride(ctx, Override{Attempts: 1, Timeout: Timeouts{Attempt: robotsTimeout}})
+}
+
+// isRefusal reports whether err comes from a layer that will let the request through later.
+func isRefusal(err error) bool {
+	ours, ok := errors.AsType[*Error](err)
+	return ok && !ours.RetryAt.IsZero()
+}
 
 func (g *robotsGuard) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
 	u := c.req.URL
-	isFile := u.Path == robotsPath && u.RawQuery == ""
-	if isFile || u.Scheme != "http" && u.Scheme != "https" || c.host == "" || ctx.Value(robotsFetchKey{}) != nil {
+	isFile := u.Path == robots.Path && u.RawQuery == ""
+	if isFile || u.Scheme != "http" && u.Scheme != "https" || c.host == "" || robots.IsFetch(ctx) {
 		return g.next.roundTrip(ctx, c)
 	}
-	from := origin{u.Scheme, c.host, g.UserAgent}
+	from := robots.Origin{Scheme: u.Scheme, Host: c.host, Agent: g.UserAgent}
 	if _, port := hostname.Split(u.Host); u.Scheme == "http" && port == "443" || u.Scheme == "https" && port == "80" {
-		from.host += ":" + port
+		from.Host += ":" + port
 	}
 	home := c.state
 	r, routed := c.entry.(*Router)
@@ -59,21 +71,22 @@ func (g *robotsGuard) roundTrip(ctx context.Context, c *call) (*http.Response, e
 		began = r.epoch.Load()
 	}
 	if routed && home.key != c.host { // groups and tenants read the host's one copy
-		home, _ = r.table.enter(c.host, visit{route: new(Route)}, r.maxHosts)
-		defer home.leave()
+		held := r.table.Acquire(c.host)
+		defer held.Drop()
+		home = &held.Value
 	}
 	file, err := g.file(ctx, c, &home.robots, from)
 	switch {
 	case err != nil:
 		return nil, err
-	case file.problem != nil:
-		why := fmt.Sprintf("%v, which cannot be had (%v): come back at RetryAt", ErrDisallowed, file.problem)
+	case file.Problem != nil:
+		why := fmt.Sprintf("%v, which cannot be had (%v): come back at RetryAt", ErrDisallowed, file.Problem)
 		return nil, c.disallow(&reason{why, []error{ErrDisallowed}}, g.retryAt(c, file))
-	case !file.rules.Allows(u):
+	case !file.Rules.Allows(u):
 		return nil, c.disallow(&reason{ErrDisallowed.Error() + ": leave this URL out", []error{ErrDisallowed}}, time.Time{})
 	}
 	if g.paced != nil {
-		c.lanes[g.paced.index].gate.Space(home.robots.delay(time.Now()), home.key)
+		c.lanes[g.paced.index].gate.Space(home.robots.Delay(time.Now()), home.key)
 		if routed && r.epoch.Load() != began { // an update came while the call waited for the file
 			c.state.dropCrawlDelay(began, r.epoch.Load())
 		}
@@ -105,19 +118,19 @@ func (s *state) dropCrawlDelay(old, current *epoch) {
 }
 
 // retryAt returns when a file that could not be had can be fetched again, which is not during a pause.
-func (g *robotsGuard) retryAt(c *call, file *robotsFile) time.Time {
+func (g *robotsGuard) retryAt(c *call, file *robots.File) time.Time {
 	if g.paced != nil {
-		if until := c.lanes[g.paced.index].gate.Status().PausedUntil; until.After(file.expires) {
+		if until := c.lanes[g.paced.index].gate.Status().PausedUntil; until.After(file.Expires) {
 			return until
 		}
 	}
-	return file.expires
+	return file.Expires
 }
 
 // file returns the origin's robots.txt, and waits for it if it must.
-func (g *robotsGuard) file(ctx context.Context, c *call, cache *robotsCache, from origin) (*robotsFile, error) {
+func (g *robotsGuard) file(ctx context.Context, c *call, cache *robots.Cache, from robots.Origin) (*robots.File, error) {
 	began := time.Now()
-	if file := cache.lookUp(from, began); file != nil {
+	if file := cache.Fresh(from, began); file != nil {
 		return file, nil
 	}
 	if ctx.Err() != nil {
@@ -126,25 +139,20 @@ func (g *robotsGuard) file(ctx context.Context, c *call, cache *robotsCache, fro
 	if err := c.foresee(g.queues, 0); err != nil {
 		return nil, err
 	}
-	fetch := cache.join(from, c.entry, c.capped(robotsLife))
-	defer cache.leave(from, fetch)
-	select {
-	case <-fetch.done:
-	case <-ctx.Done():
-		c.noteWait(byRobots, time.Since(began))
-		return nil, c.abandon(ctx)
-	}
-	if waited := time.Since(began); waited > 0 {
+	file, err := cache.Fetch(ctx, from, robots.Source{Via: c.entry, Context: robotsContext, MaxWait: c.capped(robots.Life), Refused: isRefusal})
+	refusal, refused := errors.AsType[*Error](err)
+	abandoned := err != nil && !refused
+	if waited := time.Since(began); waited > 0 || abandoned {
 		c.noteWait(byRobots, waited)
 	}
 	switch {
-	case fetch.panicked != nil:
-		panic(fetch.panicked) // on a goroutine of the caller's, as if it had made the request
-	case fetch.refusal != nil:
+	case abandoned:
+		return nil, c.abandon(ctx)
+	case refused:
 		c.outcome.Kind = verdict.Refused
-		return nil, c.fail(fetch.refusal.Err, fetch.refusal.RetryAt)
+		return nil, c.fail(refusal.Err, refusal.RetryAt)
 	}
-	return fetch.file, nil
+	return file, nil
 }
 
 func (c *call) disallow(why error, retryAt time.Time) error {

@@ -20,12 +20,11 @@ type Routing func(host string, req *http.Request) *Route
 // pause, breaker and retry budget. Spellings of a name are one host, over http
 // or https; another port is another host. A [Scope] layer changes what shares a state.
 type Router struct {
-	base     http.RoundTripper
-	client   *http.Client // whose jar gets the cookies of retried responses; may be nil
-	maxHosts int
-	seed     maphash.Seed
-	table    table
-	spares   spares
+	base   http.RoundTripper
+	client *http.Client // whose jar gets the cookies of retried responses; may be nil
+	seed   maphash.Seed
+	table  table
+	spares spares
 
 	updating sync.Mutex
 	epoch    atomic.Pointer[epoch]
@@ -37,7 +36,8 @@ type Router struct {
 // with least to remember first. Busy and paused ones stay, so the limit is soft.
 // A state that has been idle for 10 minutes with nothing to remember always goes.
 func NewRouter(base http.RoundTripper, maxHosts int, routing Routing) *Router {
-	r := &Router{base: orDefault(base), maxHosts: cmp.Or(maxHosts, setting.MaxHosts), seed: maphash.MakeSeed()}
+	r := &Router{base: orDefault(base), seed: maphash.MakeSeed()}
+	r.table.setUp(cmp.Or(maxHosts, setting.MaxHosts))
 	r.epoch.Store(&epoch{routing: routing, number: 1})
 	r.spares.timers.Describe = describeTimeout
 	r.base, r.client = cookies.Split(r.base)
@@ -61,7 +61,7 @@ func (r *Router) RoundTrip(req *http.Request) (*http.Response, error) {
 	c.client = r.client
 	r.settle(c, e, route)
 	defer func() {
-		r.table.leave(c.state, c.answered, r.maxHosts)
+		r.table.Release(c.held, c.answered)
 		c.recycle()
 	}()
 	return c.run()
@@ -79,7 +79,9 @@ func (routing Routing) route(host string, req *http.Request) *Route {
 // settle counts c into its state.
 func (r *Router) settle(c *call, e *epoch, route *Route) {
 	key := route.key(c.host, c.req)
-	c.state, c.lanes = r.table.enter(key, visit{route, e.number, c.host, c.req.URL.Path}, r.maxHosts)
+	c.held = r.table.Acquire(key)
+	c.state = &c.held.Value
+	c.lanes = c.state.enter(visit{route, e.number, c.host, c.req.URL.Path})
 	c.layout = e.layout
 	for _, old := range e.past {
 		old.bequeath(c, key)

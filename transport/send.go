@@ -25,10 +25,8 @@ type sender struct {
 }
 
 func (s *sender) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
-	c.state.meter.attempts.Add(1)
-	if c.attempts++; c.attempts > 1 {
-		c.state.meter.retries.Add(1)
-	}
+	c.attempts++
+	c.state.meter.AttemptBegan(c.attempts > 1)
 	began := c.startOfAttempt()
 
 	a, resp, outcome, err := deadline.Send(c.base, c.outgoing(ctx), deadline.Options{

@@ -3,24 +3,25 @@ package transport
 import (
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/polite/polite/internal/hint"
+	"github.com/polite/polite/internal/hosts"
+	"github.com/polite/polite/internal/meter"
+	"github.com/polite/polite/internal/robots"
 )
 
 // A state is what the layers remember of one host.
 type state struct {
-	key      string
-	store    *storeWatch
-	budget   budget
-	robots   robotsCache
-	meter    meter
-	clock    hint.Clock
-	calls    atomic.Int32 // in progress
-	lastUsed atomic.Int64 // in Unix nanoseconds
+	key    string
+	store  *storeWatch
+	budget budget
+	robots robots.Cache
+	meter  meter.Meter
+	clock  hint.Clock
 
-	evicted bool // under mu, like what follows
+	// Until when the bucket of an evicted state of this key lacks tokens, in Unix nanoseconds, or zero. The first lane takes it on.
+	owedUntil int64
 
 	mu    sync.Mutex
 	lanes []*lane // one for each queue of its routes; only ever appended to
@@ -76,6 +77,10 @@ func (s *state) configureLocked(v visit) {
 		l.observe.Store(&Observe{v.route.observe.Logger, v.route.observe.OnEvent})
 		l.breaker.Configure(q.breaker)
 		l.gate.SetLimits(q.limits)
+		if s.owedUntil != 0 {
+			l.gate.Owe(time.Unix(0, s.owedUntil))
+			s.owedUntil = 0
+		}
 		if !v.route.robots {
 			l.gate.Space(0, s.host)
 		}
@@ -94,49 +99,37 @@ func (s *state) sample() (lanes []*lane, host, path string) {
 	return s.lanes, s.host, s.path
 }
 
-// enter counts in a call, which keeps the state from being evicted, and returns
-// its lanes. It fails if the state is gone already.
-func (s *state) enter(v visit) ([]*lane, bool) {
+// enter returns the lanes for v.
+func (s *state) enter(v visit) []*lane {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.evicted {
-		return nil, false
-	}
 	s.configureLocked(v)
-	s.calls.Add(1)
-	return s.lanes, true
+	return s.lanes
 }
 
-func (s *state) leave() { s.calls.Add(-1) }
-
-// A memory ranks what would be lost with a state.
-type memory int8
-
+// What would be lost with a state, from least to most.
 const (
-	nothing  memory = iota
-	setbacks        // recent failures, or spent retries
+	setbacks = hosts.Nothing + 1 + iota // recent failures, or spent retries
 	robotsFiles
 	spentTokens // a new bucket would grant a burst
 	lessons     // a learned rate, a quota or a ban
 	openBreaker
-	pinned // busy or paused: never evicted
 )
 
-func (s *state) memoryLocked(now time.Time) memory {
-	if s.calls.Load() > 0 {
-		return pinned
-	}
-	m := nothing
+func (s *state) worth(now time.Time) hosts.Worth {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	m := hosts.Nothing
 	if !s.budget.full() {
 		m = setbacks
 	}
-	if s.robots.holds(now) {
+	if s.robots.Holds(now) {
 		m = robotsFiles
 	}
 	for _, l := range s.lanes {
 		gate := l.gate.Status()
 		if gate.InFlight > 0 || !gate.PausedUntil.IsZero() {
-			return pinned
+			return hosts.Pinned
 		}
 		if !gate.RestedAt.IsZero() {
 			m = max(m, spentTokens)
@@ -144,7 +137,7 @@ func (s *state) memoryLocked(now time.Time) memory {
 		if gate.Learned {
 			m = max(m, lessons)
 		}
-		if until, open := l.breaker.Concern(); now.Sub(until) < idleLife {
+		if until, open := l.breaker.Concern(); now.Sub(until) < hosts.IdleLife {
 			if m = max(m, setbacks); open {
 				m = max(m, openBreaker)
 			}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/polite/polite/internal/meter"
 	"github.com/polite/polite/internal/verdict"
 	"github.com/polite/polite/limiter"
 )
@@ -129,11 +130,22 @@ func (r *Router) Stats() Stats {
 
 func blankStats() HostStats { return HostStats{Rate: Off, ConfiguredRate: Off, QuotaLeft: -1} }
 
+func (s *HostStats) setCounts(r meter.Reading) {
+	s.Calls, s.Succeeded, s.Failed, s.Refused = r.Calls, r.Succeeded, r.Failed, r.Refused
+	s.Attempts, s.Retries, s.Throttled = r.Attempts, r.Retries, r.Throttled
+	for _, w := range r.Waits {
+		*s.Waited.of(w.Cause) = w.For
+	}
+	for i, sample := range r.Recent {
+		s.Recent[i] = Sample(sample)
+	}
+}
+
 func (s *state) stats(now time.Time) HostStats {
 	h := blankStats()
 	key := s.fleetKey()
 	h.Host, h.Group, h.Tenant = key.Name, key.Group, key.Tenant
-	s.meter.read(&h, now)
+	h.setCounts(s.meter.Read(now))
 	lanes, _, _ := s.sample()
 	if len(lanes) == 0 {
 		return h

@@ -1,4 +1,4 @@
-package transport
+package transport_test
 
 import (
 	"net/http"
@@ -10,11 +10,12 @@ import (
 	"time"
 
 	"github.com/polite/polite/internal/testserver"
+	"github.com/polite/polite/transport"
 )
 
 // visitor returns a function that calls a URL, whose path picks the answer, and then lists the hosts that are kept.
 func visitor(t *testing.T, maxHosts int) func(url string) []string {
-	route, err := NewRoute(Breaker{Failures: 1}, Concurrency{}, RateLimit{})
+	route, err := transport.NewRoute(transport.Breaker{Failures: 1}, transport.Concurrency{}, transport.RateLimit{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -23,16 +24,15 @@ func visitor(t *testing.T, maxHosts int) func(url string) []string {
 			"/fail": testserver.Status(500), "/pause": testserver.Status(429, "Retry-After", "3000"), "/open": {Body: "left open"},
 		}[h.Path]
 	})
-	r := NewRouter(server, maxHosts, func(string, *http.Request) *Route { return route })
+	r := transport.NewRouter(server, maxHosts, func(string, *http.Request) *transport.Route { return route })
 	return func(url string) (kept []string) {
 		if _, err := r.RoundTrip(httptest.NewRequest(http.MethodGet, "http://"+url, nil)); err != nil {
 			t.Fatal(err)
 		}
 		time.Sleep(time.Millisecond)
-		for s := range r.table.all() {
-			kept = append(kept, s.key)
+		for _, h := range r.Stats().Hosts {
+			kept = append(kept, h.Host)
 		}
-		slices.Sort(kept)
 		return kept
 	}
 }

@@ -36,7 +36,7 @@ func (r *Router) Update(routing Routing, rescoped bool) {
 	}
 	r.epoch.Store(e)
 
-	for s := range r.table.all() {
+	for s := range r.table.All() {
 		lanes, host, path := s.sample()
 		if len(lanes) == 0 {
 			continue
@@ -51,12 +51,12 @@ func (r *Router) Update(routing Routing, rescoped bool) {
 				// Others in the new state must not go on as if the host were not paused.
 				heir := call{req: req, host: host}
 				r.settle(&heir, e, route)
-				heir.state.leave()
+				heir.held.Drop()
 			}
 		}
 	}
 	if rescoped {
-		for s := range r.table.all() {
+		for s := range r.table.All() {
 			if lanes, _, _ := s.sample(); len(lanes) == 1 {
 				lanes[0].gate.Recall()
 			}
@@ -80,13 +80,12 @@ func (c *call) follow() {
 		return
 	}
 	if route := e.routing.route(c.host, c.req); route != nil && len(route.queues) == 1 {
-		old, oldGate := c.state, &c.lanes[0].gate
+		old, oldEntry, oldGate := c.state, c.held, &c.lanes[0].gate
 		r.settle(c, e, route)
 		if c.state != old && c.base != nil { // a real call, not a stand-in
-			old.meter.calls.Add(-1)
-			c.state.meter.calls.Add(1)
+			old.meter.CallMoved(&c.state.meter)
 		}
-		old.leave()
+		oldEntry.Drop()
 		if c.state != old {
 			c.firstSeat.Move()
 			if route.robots { // the call is past that layer, which would have set the Crawl-delay
@@ -99,13 +98,15 @@ func (c *call) follow() {
 // forwardPause hands a pause that the call has just drawn to the state that
 // its request was moved to while it was in flight, if it was.
 func (c *call) forwardPause() {
-	if r, ok := c.entry.(*Router); ok {
-		r.awaitUpdate()
+	r, ok := c.entry.(*Router)
+	if !ok {
+		return
 	}
-	heir := call{req: c.req, host: c.host, entry: c.entry, route: c.route, state: c.state, lanes: c.lanes, layout: c.layout}
-	heir.state.calls.Add(1)
+	r.awaitUpdate()
+	heir := call{req: c.req, host: c.host, entry: c.entry, route: c.route, state: c.state, held: c.held, lanes: c.lanes, layout: c.layout}
+	heir.held.Retain()
 	heir.follow()
-	defer heir.state.leave()
+	defer heir.held.Drop()
 	if heir.state != c.state {
 		heir.lanes[0].gate.Inherit(c.lanes[0].gate.Status())
 	}
@@ -141,9 +142,9 @@ func (r *Router) Resume(names ...string) {
 			store.Resume(fleet.Scope{Name: name, Group: true})
 		}
 	}
-	for s := range r.table.all() {
+	for s := range r.table.All() {
 		if slices.Contains(names, s.name()) {
-			s.robots.forgetFailures()
+			s.robots.ForgetFailures()
 			lanes, _, _ := s.sample()
 			for _, l := range lanes {
 				l.breaker.Reset()

@@ -1,5 +1,5 @@
 // Package robots reads robots.txt files (RFC 9309) as leniently as real ones need,
-// and says which URLs one crawler may fetch, and how often.
+// and says which URLs one crawler may fetch, and how often. A [Cache] fetches and keeps them.
 package robots
 
 import (

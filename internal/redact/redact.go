@@ -1,4 +1,5 @@
-package transport
+// Package redact keeps a request's secrets out of error messages.
+package redact
 
 import (
 	"net/http"
@@ -15,9 +16,9 @@ var (
 // it stands. Shorter ones, such as "1" or "gzip", would match by accident.
 const minSecret = 6
 
-// redact returns err, or a stand-in that matches it if its text quotes a URL's
+// Error returns err, or a stand-in that matches it if its text quotes a URL's
 // userinfo or query or one of req's header values, as a base transport's may.
-func redact(err error, req *http.Request) error {
+func Error(err error, req *http.Request) error {
 	if err == nil {
 		return nil
 	}
@@ -45,5 +46,16 @@ func redact(err error, req *http.Request) error {
 	if text == full {
 		return err
 	}
-	return &reason{text, []error{err}}
+	return &redactedError{text, err}
 }
+
+// A redactedError has a cleaned text, and matches the original in errors.Is and errors.As.
+type redactedError struct {
+	text     string
+	original error
+}
+
+func (e *redactedError) Error() string { return e.text }
+
+// Unwrap returns a list, which errors.Unwrap does not follow, so that code that prints a chain of causes stops here.
+func (e *redactedError) Unwrap() []error { return []error{e.original} }
