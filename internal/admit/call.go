@@ -1,0 +1,114 @@
+package admit
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/polite/polite/internal/constraint"
+)
+
+// A Call is one caller's standing at one queue. It lasts across the caller's
+// attempts, so that a retry keeps its place.
+type Call struct {
+	constraint.Patience         // set all but Arrived before it enters
+	Costs               []int64 // of an attempt at each of the queue's gates; nil: 1 at each
+
+	Waited Waits // in the latest Enter
+
+	age    uint64 // orders calls by first arrival; zero before it
+	joined bool   // it has waited or been admitted, so MaxQueue does not count it again
+	tries  int    // attempts admitted
+	yields int    // turns that it has offered to calls with fewer
+
+	first constraint.Attempt // at the first gate
+	more  []constraint.Attempt
+
+	// These are handed to constraints, and would otherwise be allocated each time.
+	demand  constraint.Demand
+	outcome constraint.Outcome
+}
+
+// Attempt returns the record of the latest attempt at the queue's gate with the given index.
+func (c *Call) Attempt(gate int) *constraint.Attempt {
+	if gate == 0 {
+		return &c.first
+	}
+	if gate > len(c.more) {
+		c.more = append(c.more, make([]constraint.Attempt, gate-len(c.more))...)
+	}
+	return &c.more[gate-1]
+}
+
+// Outcome returns a new outcome for a report on the latest attempt. It is good until the next.
+func (c *Call) Outcome(a *constraint.Answer) *constraint.Outcome {
+	c.outcome = constraint.Outcome{Answer: *a}
+	return &c.outcome
+}
+
+// Move readies c for another queue, where it keeps its age and nothing else.
+func (c *Call) Move() { *c = Call{age: c.age} }
+
+// Clone returns a call that has c's standing and shares no memory with it.
+func (c *Call) Clone() Call {
+	clone := *c
+	clone.more, clone.Waited = slices.Clone(c.more), nil
+	return clone
+}
+
+func (c *Call) cost(gate int) int64 {
+	if c.Costs == nil {
+		return 1
+	}
+	return c.Costs[gate]
+}
+
+func (c *Call) rank() rank { return rank{age: c.age} }
+
+// Waits is time spent in a queue, by cause.
+type Waits []Wait
+
+// A Wait is the time for which one cause held a call back.
+type Wait struct {
+	Cause constraint.Cause
+	For   time.Duration
+}
+
+func (w Waits) add(cause constraint.Cause, d time.Duration) Waits {
+	for i := range w {
+		if w[i].Cause == cause {
+			w[i].For += d
+			return w
+		}
+	}
+	return append(w, Wait{cause, d})
+}
+
+// since returns what has been added to w since it was as before.
+func (w Waits) since(before Waits) (added Waits) {
+	for i, wait := range w {
+		if i < len(before) {
+			wait.For -= before[i].For
+		}
+		if wait.For > 0 {
+			added = append(added, wait)
+		}
+	}
+	return added
+}
+
+// ErrRecalled is what Enter returns to the calls that [Queue.Recall] sends back.
+var ErrRecalled = errors.New("limiter: recalled")
+
+// A Refusal is the error for a wait that would be in vain.
+type Refusal struct {
+	Cause    constraint.Cause
+	RetryAt  time.Time // the earliest that a new call could be let through
+	Deadline bool      // the call's deadline is what the wait would exceed
+	Full     bool      // MaxQueue calls are waiting
+	Err      error     // why a store that must be asked cannot be
+}
+
+func (r *Refusal) Error() string {
+	return "refused for " + string(r.Cause) + " until " + r.RetryAt.Format(time.RFC3339)
+}

@@ -1,0 +1,205 @@
+package constraint
+
+import (
+	"math/rand/v2"
+	"time"
+)
+
+const (
+	// maxPauseJitter bounds the twentieth that is added to a pause at most, so
+	// that clients given the same wait do not come back together.
+	maxPauseJitter = 500 * time.Millisecond
+	// maxStep bounds the pause for throttles that name no wait.
+	maxStep = 10 * time.Second
+
+	proofOfBlame = 3 // further throttles of one call amid successes
+	maxExcuses   = 32
+)
+
+// A Pause holds all attempts after the host has said to slow down. This is where
+// a 429 becomes a pause: see [Pause.Report].
+//
+// It lasts as long as the host asked, up to MaxPause, and is only ever extended.
+// Where the host names no wait, it is a guess that doubles until a call succeeds.
+// A call is refused if it would sit out more than its MaxWait while nothing succeeds.
+type Pause struct {
+	MaxPause time.Duration // zero or less: no limit
+	// Excuse lets throttles be put down to their calls at first sight, once some
+	// calls have proved to be refused whatever the pace.
+	Excuse bool
+
+	end    time.Time     // as asked for
+	jitter time.Duration // added to end
+	cause  Cause         // of end
+	begun  uint64        // pauses so far
+	served pauseClock
+
+	throttleEnd time.Time // where end would be without quotas and bans
+	banEnd      time.Time
+
+	tally
+	refusedAt tally // at the latest throttle
+
+	// For throttles that name no wait.
+	step     time.Duration // the latest guess
+	stepCall uint64        // the call that drew it
+	steps    int32         // guesses since the latest success
+	excuses  int32         // how many more throttles may be put down to their calls at first sight
+}
+
+// A tally counts answers.
+type tally struct{ successes, throttles uint64 }
+
+// PauseState describes a pause, for statistics and for another gate to take on.
+type PauseState struct {
+	Until       time.Time // zero if there is none
+	Cause       Cause     // ByPause, ByQuota or ByBan
+	ThrottleEnd time.Time // where it would end without quotas and bans
+}
+
+// Until returns when the latest pause ends or ended.
+func (p *Pause) Until() time.Time { return p.end.Add(p.jitter) }
+
+// State describes the pause that holds at now. p may be nil.
+func (p *Pause) State(now time.Time) PauseState {
+	switch {
+	case p == nil || !now.Before(p.Until()):
+		return PauseState{}
+	case now.Before(p.banEnd):
+		return PauseState{p.Until(), ByBan, p.throttleEnd}
+	}
+	return PauseState{p.Until(), p.cause, p.throttleEnd}
+}
+
+// Check implements [Constraint].
+func (p *Pause) Check(now time.Time, d *Demand) Hold {
+	s := p.State(now)
+	if s.Until.IsZero() {
+		return Hold{Trial: p.steps > 1}
+	}
+	h := until(s.Cause, s.Until)
+	h.Refused = p.served.since(d.Arrived) > d.MaxWait
+	return h
+}
+
+// Charge implements [Constraint].
+func (p *Pause) Charge(_ time.Time, a *Attempt) { a.pauses = p.begun }
+
+// Report implements [Constraint]. It pauses for the wait that a throttle names,
+// or that a spent quota before it in the list has put in o.
+func (p *Pause) Report(now time.Time, a *Attempt, o *Outcome) {
+	if a == nil {
+		return
+	}
+	o.fresh = p.precedes(a)
+	wait, cause := o.Wait, ByPause
+	if o.quotaWait {
+		cause = ByQuota
+	}
+	switch {
+	case o.Accepted:
+		p.successes++
+		p.steps = 0
+		p.served.restart(now)
+	case o.Throttled:
+		if o.MinWait > wait {
+			wait, cause = o.MinWait, ByPause
+		}
+		if wait <= 0 {
+			o.own = p.blames(a)
+		}
+		if wait <= 0 && !o.own && o.fresh { // simultaneous throttles count once
+			wait = p.guess(a, o.Step)
+		}
+		p.throttles++
+		a.refusedAt, p.refusedAt = p.tally, p.tally
+	}
+	o.Cause = cause
+	p.Extend(now, wait, OrForever(p.MaxPause), cause, o)
+}
+
+// precedes reports whether the latest pause began before a was sent.
+func (p *Pause) precedes(a *Attempt) bool { return a.pauses == p.begun }
+
+// Extend makes the pause last at least d from now, or limit if that is less, and notes any change in o.
+func (p *Pause) Extend(now time.Time, d, limit time.Duration, cause Cause, o *Outcome) {
+	if d <= 0 {
+		return
+	}
+	d = min(d, limit)
+	end := now.Add(d)
+	switch cause {
+	case ByPause:
+		p.throttleEnd = Later(p.throttleEnd, end)
+	case ByBan:
+		p.banEnd = Later(p.banEnd, end)
+	}
+	if !end.After(p.end) {
+		return
+	}
+	isNew := !now.Before(p.Until())
+	if isNew {
+		p.begun++
+		p.jitter = rand.N(min(d/20, maxPauseJitter, limit-d) + 1)
+	}
+	if isNew || end.Sub(p.end) > time.Second {
+		o.Pause = d
+	}
+	p.served.run(now, end)
+	p.end, p.cause = end, cause
+	o.Grew, o.Cause, o.Resume = true, cause, p.Until()
+}
+
+// Lift ends the pause now, and notes any change in o.
+func (p *Pause) Lift(now time.Time, o *Outcome) {
+	if !now.Before(p.Until()) {
+		return
+	}
+	p.served.stop(now)
+	p.end, p.jitter, p.steps = now, 0, 0
+	p.throttleEnd, p.banEnd = time.Time{}, time.Time{}
+	o.Resume = now
+}
+
+// blames reports whether a throttle without a wait is the call's own trouble,
+// for which the host need not pause. So it is if most others have got through since
+// the call was last refused.
+func (p *Pause) blames(a *Attempt) bool {
+	last := a.refusedAt
+	if last.throttles > 0 && p.successes-last.successes > 2*(p.throttles-last.throttles) {
+		a.blamed++
+		if a.blamed == proofOfBlame {
+			p.excuses = min(p.excuses+maxExcuses/4, maxExcuses)
+		}
+		return true
+	}
+	switch {
+	case !p.Excuse || p.excuses == 0:
+		return false
+	case a.blamed > 0:
+		return true
+	case p.successes > p.refusedAt.successes:
+		p.excuses--
+		return true
+	}
+	return false
+}
+
+// provedTooShort reports whether a, which was throttled, followed soon on the
+// latest pause, with no success since the throttle before.
+func (p *Pause) provedTooShort(a *Attempt) bool {
+	return p.precedes(a) && p.throttles > 0 && p.successes == p.refusedAt.successes && a.SentAt.Sub(p.Until()) < quotaLife
+}
+
+// guess returns the pause for a throttle that named no wait.
+func (p *Pause) guess(a *Attempt, first time.Duration) time.Duration {
+	switch {
+	case p.steps == 0:
+		p.step = first
+	case a.Call != p.stepCall:
+		p.step = max(p.step, min(2*p.step, maxStep))
+	}
+	p.steps++
+	p.stepCall = a.Call
+	return p.step
+}

@@ -1,0 +1,388 @@
+// Package hostgate puts together the constraints that guard one host, and keeps
+// them in step with its settings, its answers and other processes.
+package hostgate
+
+import (
+	"time"
+
+	"github.com/polite/polite/internal/admit"
+	"github.com/polite/polite/internal/constraint"
+)
+
+// Settings are a host's limits. Zero or less means no limit.
+type Settings struct {
+	Rate        float64
+	Burst       int
+	Jitter      time.Duration
+	Concurrency int
+	MaxQueue    int
+	MaxPause    time.Duration
+	Adaptive    bool // learn the host's rate from its throttles
+	IgnoreQuota bool
+	BanAfter    int // calls turned away in a row that mean a ban
+	BanPause    time.Duration
+}
+
+// A Host is a gate with the standard constraints, and the queue of calls that need no
+// other gate. Most hosts never push back, so a constraint is made only once it has work to do.
+//
+// Call [Host.Init] first. It is then safe for concurrent use.
+type Host struct {
+	Queue admit.Queue
+
+	gate     admit.Gate // its lock guards what follows
+	settings Settings
+
+	quota   *constraint.Quota
+	pause   *constraint.Pause
+	guard   constraint.Guard
+	slots   constraint.Slots
+	store   *storeClient
+	rate    *constraint.Rate
+	ban     *constraint.Ban
+	learned *constraint.Learned
+	spacing *constraint.Spacing
+	ramp    *constraint.Ramp
+
+	spacedFor string // who asked for the spacing's gap
+}
+
+// listLocked gives the gate the constraints that exist, in the order in which they
+// are asked. A new one goes here. Those that stop all traffic come before those that
+// pace it, and the quota before the pause that carries out its waits.
+func (h *Host) listLocked() {
+	list := h.gate.Constraints[:0]
+	add := func(exists bool, c constraint.Constraint) {
+		if exists {
+			list = append(list, c)
+		}
+	}
+	add(h.quota != nil, h.quota)
+	add(h.pause != nil, h.pause)
+	add(h.guard.Breaker != nil, &h.guard)
+	add(h.slots.Limit > 0, &h.slots)
+	add(h.store != nil, h.store)
+	add(h.rate != nil, h.rate)
+	add(h.ban != nil, h.ban)
+	add(h.learned != nil, h.learned)
+	add(h.spacing != nil, h.spacing)
+	add(h.ramp != nil, h.ramp)
+	h.gate.Constraints = list
+}
+
+// Init readies a new host. The breaker and the sharing may be nil.
+func (h *Host) Init(breaker constraint.Breaker, sharing *Sharing) {
+	h.guard.Breaker = breaker
+	if sharing != nil {
+		h.store = &storeClient{host: h, Sharing: *sharing}
+		h.gate.Remote = h.store
+	}
+	h.Queue.Init(&h.gate)
+	h.listLocked()
+}
+
+// Configure changes the settings, for waiting calls too. It grants no fresh burst.
+func (h *Host) Configure(s Settings) {
+	now := h.gate.Lock()
+	defer h.gate.Unlock()
+	s.Rate = constraint.LimitOrZero(s.Rate)
+	if h.store != nil && s != h.settings {
+		h.store.forgetDenial()
+	}
+	h.settings, h.gate.MaxQueue = s, s.MaxQueue
+	if !s.Adaptive {
+		h.learned = nil
+	}
+	if s.BanAfter <= 0 {
+		h.ban = nil
+	}
+	if s.IgnoreQuota {
+		h.dropQuotaLocked(now)
+	}
+	h.applyLocked(now)
+}
+
+// applyLocked gives each constraint its settings, and this process's share of each limit.
+func (h *Host) applyLocked(now time.Time) {
+	s, processes := &h.settings, h.store.split()
+	share := 1 / float64(processes)
+
+	h.slots.Limit = 0
+	if s.Concurrency > 0 {
+		h.slots.Limit = int64(max(s.Concurrency/processes, 1))
+	}
+	if h.rate == nil && s.Rate > 0 {
+		h.rate = new(constraint.Rate)
+	}
+	if h.rate != nil {
+		h.rate.Set(now, s.Rate*share, s.Burst/processes, h.gate.LoadLocked().Started > 0)
+	}
+	if h.spacing != nil || s.Jitter > 0 {
+		h.spacingLocked().Jitter = s.Jitter
+	}
+	if h.pause != nil {
+		h.pause.MaxPause, h.pause.Excuse = s.MaxPause, s.Adaptive
+	}
+	if h.ban != nil {
+		h.ban.Share(now, share)
+	}
+	if h.learned != nil {
+		h.learned.Share(now, share)
+	}
+	h.listLocked()
+	if until := h.pause.State(now).Until; !until.IsZero() { // a new bucket has yet to hear of it
+		h.gate.ReportLocked(nil, &constraint.Outcome{Resume: until})
+	}
+	h.gate.ChangedLocked()
+}
+
+func (h *Host) pauseLocked(now time.Time) *constraint.Pause {
+	if h.pause == nil {
+		h.pause, h.ramp = new(constraint.Pause), new(constraint.Ramp)
+		h.applyLocked(now)
+	}
+	return h.pause
+}
+
+func (h *Host) learnedLocked(now time.Time) *constraint.Learned {
+	if h.learned == nil {
+		h.learned = &constraint.Learned{Pause: h.pauseLocked(now)}
+		h.applyLocked(now)
+	}
+	return h.learned
+}
+
+func (h *Host) banLocked(now time.Time) *constraint.Ban {
+	if h.ban == nil {
+		h.ban = new(constraint.Ban)
+		h.applyLocked(now)
+	}
+	return h.ban
+}
+
+func (h *Host) spacingLocked() *constraint.Spacing {
+	if h.spacing == nil {
+		h.spacing = &constraint.Spacing{NextToken: h.nextTokenLocked}
+		h.listLocked()
+	}
+	return h.spacing
+}
+
+// bucketsLocked returns the token buckets that exist.
+func (h *Host) bucketsLocked(room *[3]*constraint.Rate) []*constraint.Rate {
+	buckets := room[:0]
+	if h.rate != nil {
+		buckets = append(buckets, h.rate)
+	}
+	if h.ban != nil {
+		buckets = append(buckets, h.ban.Bucket())
+	}
+	if h.learned != nil {
+		buckets = append(buckets, h.learned.Bucket())
+	}
+	return buckets
+}
+
+func (h *Host) nextTokenLocked(now time.Time) time.Time {
+	for _, b := range h.bucketsLocked(new([3]*constraint.Rate)) {
+		now = b.Due(now, 1)
+	}
+	return now
+}
+
+// Answered tells the constraints what came of c's attempt at the given time. Where pauses,
+// learning or quotas are wanted, it must follow every admission, before the slot is freed.
+func (h *Host) Answered(c *admit.Call, a *constraint.Answer, at time.Time) constraint.News {
+	defer h.store.flush()
+	now := h.gate.LockAt(at)
+	defer h.gate.Unlock()
+	o := c.Outcome(a)
+	if h.settings.IgnoreQuota { // the call may have begun under other settings
+		o.HasQuota, o.Reset = false, 0
+	}
+	if h.quota == nil && (o.HasQuota || o.Reset > 0) {
+		h.quota = &constraint.Quota{Pause: h.pauseLocked(now)}
+		h.listLocked()
+	}
+	if o.Throttled {
+		h.pauseLocked(now)
+		if h.settings.Adaptive {
+			o.Step = max(o.Step, h.learnedLocked(now).Step())
+		}
+	}
+	h.gate.ReportLocked(c.Attempt(0), o)
+	if h.store != nil {
+		h.store.noteAnswerLocked(o)
+	}
+	if o.Rate > 0 {
+		o.Rate = h.learnedRateLocked(now)
+	}
+	return o.News
+}
+
+// Ended tells how a call ended: turned away, or with a success. If that makes a ban, it returns the pause.
+func (h *Host) Ended(turnedAway bool) time.Duration {
+	defer h.store.flush()
+	now := h.gate.Lock()
+	defer h.gate.Unlock()
+	s := &h.settings
+	if s.BanAfter <= 0 || h.ban == nil && !turnedAway || h.pause.State(now).Cause == constraint.ByBan {
+		return 0
+	}
+	if !turnedAway {
+		if h.ban.Succeeded(now) {
+			h.gate.WakeLocked()
+			h.store.noteBanLocked(now)
+		}
+		return 0
+	}
+	length := h.banLocked(now).TurnedAway(now, constraint.BanSettings{After: s.BanAfter, First: s.BanPause, MaxPause: s.MaxPause}, h.ceilingLocked(now))
+	if length > 0 {
+		h.learned = nil // what was measured as the ban began says nothing of the limit
+		h.extendPauseLocked(now, length, constraint.ByBan)
+		h.applyLocked(now)
+		h.store.noteBanLocked(now)
+	}
+	return length
+}
+
+// extendPauseLocked makes the pause last at least d, for a reason that is no answer of the host's.
+func (h *Host) extendPauseLocked(now time.Time, d time.Duration, cause constraint.Cause) {
+	var o constraint.Outcome
+	h.pauseLocked(now).Extend(now, d, d, cause, &o)
+	h.gate.ReportLocked(nil, &o)
+	if h.store != nil {
+		h.store.noteAnswerLocked(&o)
+	}
+}
+
+func (h *Host) liftPauseLocked(now time.Time) {
+	if h.pause != nil {
+		var o constraint.Outcome
+		h.pause.Lift(now, &o)
+		h.gate.ReportLocked(nil, &o)
+	}
+}
+
+// dropQuotaLocked forgets the count, and ends the part of the pause that only
+// the quota asked for. A shared pause stays, since the store would still enforce it.
+func (h *Host) dropQuotaLocked(now time.Time) {
+	h.quota = nil
+	if p := h.pause.State(now); h.store == nil && p.Cause == constraint.ByQuota {
+		h.liftPauseLocked(now)
+		h.extendPauseLocked(now, p.ThrottleEnd.Sub(now), constraint.ByPause)
+	}
+}
+
+// Resume ends the pause, whatever caused it, and forgets the quota.
+func (h *Host) Resume() {
+	now := h.gate.Lock()
+	defer h.gate.Unlock()
+	h.resumeLocked(now)
+}
+
+func (h *Host) resumeLocked(now time.Time) {
+	h.liftPauseLocked(now)
+	if h.ban != nil {
+		h.ban.Lift(now)
+	}
+	if h.quota != nil {
+		h.quota.Forget()
+	}
+	h.gate.ChangedLocked()
+}
+
+// Recheck tells the host that its breaker has changed.
+func (h *Host) Recheck() {
+	h.gate.Lock()
+	defer h.gate.Unlock()
+	h.gate.ChangedLocked()
+}
+
+// Space keeps attempts at least gap apart, or MaxPause if that is less, and reports whether
+// that is a change. Anyone can lengthen the gap; only the one that it was set for can shorten it.
+func (h *Host) Space(gap time.Duration, forWhom string) bool {
+	h.gate.LockAt(time.Time{})
+	defer h.gate.Unlock()
+	gap = min(gap, constraint.OrForever(h.settings.MaxPause))
+	if was := h.spacing.Gap(); gap == was || gap < was && forWhom != h.spacedFor {
+		return false
+	}
+	h.spacedFor = forWhom
+	h.spacingLocked().SetGap(gap, h.gate.LoadLocked().LastStart)
+	h.gate.ChangedLocked()
+	return true
+}
+
+// Status returns the host's present state.
+func (h *Host) Status() Status {
+	now := h.gate.Lock()
+	defer h.gate.Unlock()
+	load := h.gate.LoadLocked()
+	s := Status{
+		InFlight: int(load.InFlight), Queued: load.Queued, Pause: h.pause.State(now),
+		Rate: h.ceilingLocked(now), SetRate: h.settings.Rate, LearnedRate: h.learnedRateLocked(now),
+		Spacing: h.spacing.Gap(), Debt: Debt{LastStart: load.LastStart},
+	}
+	s.QuotaLeft, s.QuotaReset = h.quota.Left(now)
+	s.Learned = s.QuotaLeft >= 0 || h.learned.Active(now) || h.ban.Rate(now) > 0
+	for _, b := range h.bucketsLocked(new([3]*constraint.Rate)) {
+		s.Debt.FullAt = constraint.Later(s.Debt.FullAt, b.FullAt(now))
+	}
+	if h.spacing != nil && now.Before(h.spacing.End()) {
+		s.Debt.GapEnd = h.spacing.End()
+	}
+	return s
+}
+
+// ceilingLocked returns the rate in force, leaving out the search for a first estimate.
+func (h *Host) ceilingLocked(now time.Time) float64 {
+	rate := constraint.Lower(h.settings.Rate, constraint.LimitOrZero(1/h.spacing.Gap().Seconds()))
+	return constraint.Lower(rate, constraint.Lower(h.ban.Rate(now), h.learned.Rate(now)))
+}
+
+// learnedRateLocked returns the learned rate, or zero if there is none below the set one.
+func (h *Host) learnedRateLocked(now time.Time) float64 {
+	if r := h.learned.Rate(now); constraint.Lower(h.settings.Rate, r) != h.settings.Rate {
+		return r
+	}
+	return 0
+}
+
+// Inherit takes on the pause of a host whose calls now come here. If that one
+// had spent tokens since this one last did, this one goes on without any, and keeps its gap.
+func (h *Host) Inherit(pause constraint.PauseState, debt Debt) {
+	now := h.gate.Lock()
+	defer h.gate.Unlock()
+	if !debt.Until().IsZero() && !h.gate.LoadLocked().LastStart.After(debt.LastStart) {
+		for _, b := range h.bucketsLocked(new([3]*constraint.Rate)) {
+			b.Drain(now)
+		}
+		h.holdLocked(now, debt.GapEnd)
+	}
+	if h.settings.IgnoreQuota && pause.Cause == constraint.ByQuota {
+		pause.Until, pause.Cause = pause.ThrottleEnd, constraint.ByPause
+	}
+	mine := h.pause.State(now)
+	if pause.Until.After(constraint.Later(mine.Until, now)) || pause.Cause == constraint.ByBan && mine.Cause != constraint.ByBan {
+		h.extendPauseLocked(now, pause.Until.Sub(now), pause.Cause)
+	}
+}
+
+// Owe gives a new host the debt of one that was forgotten.
+func (h *Host) Owe(debt Debt) {
+	now := h.gate.Lock()
+	defer h.gate.Unlock()
+	next := debt.FullAt
+	if h.rate != nil && !next.IsZero() {
+		next = h.rate.Owe(now, debt.FullAt)
+	}
+	h.holdLocked(now, constraint.Later(next, debt.GapEnd))
+}
+
+// holdLocked keeps the next attempt back until t.
+func (h *Host) holdLocked(now, t time.Time) {
+	if t.After(now) {
+		h.spacingLocked().HoldUntil(t)
+	}
+}

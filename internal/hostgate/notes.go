@@ -1,0 +1,72 @@
+package hostgate
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/polite/polite/internal/constraint"
+	"github.com/polite/polite/internal/fleet"
+)
+
+// sharedNotes are what processes tell each other of a host's learned rate and bans.
+//
+// Other releases read them during a rolling upgrade: docs/fleet.md gives their
+// format, to which fields may only be added at the end. The random number makes
+// two notes differ even where their findings agree.
+type sharedNotes struct {
+	unsent     fleet.Notes // the store has yet to hear of these
+	known      fleet.Notes // as last written or read
+	admissions int64       // the fleet's count at the latest exchange
+}
+
+// writeLesson has the other processes take up a lesson, and so stay in step.
+func (n *sharedNotes) writeLesson(l constraint.Lesson) {
+	n.unsent.Lesson = fmt.Sprintf("%d %g %g %t", rand.Uint32(), l.Estimate, l.Span, l.Doubting)
+	n.known.Lesson = n.unsent.Lesson
+}
+
+func (n *sharedNotes) writeBan(rate float64, length time.Duration) {
+	n.unsent.Ban = fmt.Sprintf("%d %g %d", rand.Uint32(), rate, length.Milliseconds())
+	n.known.Ban = n.unsent.Ban
+}
+
+// adoptLocked takes in what other processes have found out.
+func (n *sharedNotes) adoptLocked(now time.Time, h *Host, r *fleet.Reply) {
+	if h.settings.Adaptive {
+		n.adoptLessonLocked(now, h, r)
+	}
+	n.known.Lesson, n.admissions = r.Notes.Lesson, r.Admissions
+
+	if r.Notes.Ban == "" && h.pause.State(now).Cause == constraint.ByBan {
+		n.unsent.Ban = n.known.Ban // it cannot have expired yet, so the store has lost it
+		return
+	}
+	if r.Notes.Ban != n.known.Ban && h.settings.BanAfter > 0 {
+		var id, millis int64
+		var rate float64
+		if _, err := fmt.Sscan(r.Notes.Ban, &id, &rate, &millis); err == nil {
+			h.banLocked(now).Set(now, constraint.LimitOrZero(rate), constraint.Seconds(float64(millis)/1000))
+			h.applyLocked(now)
+		}
+	}
+	n.known.Ban = r.Notes.Ban
+}
+
+func (n *sharedNotes) adoptLessonLocked(now time.Time, h *Host, r *fleet.Reply) {
+	others := r.Admissions - n.admissions
+	if r.Admitted {
+		others--
+	}
+	// One that this process has forgotten for lack of traffic is taken up again if others have kept it alive.
+	if r.Notes.Lesson != n.known.Lesson || h.learned != nil && !h.learned.Active(now) {
+		var id int64
+		var l constraint.Lesson
+		if _, err := fmt.Sscan(r.Notes.Lesson, &id, &l.Estimate, &l.Span, &l.Doubting); err == nil {
+			h.learnedLocked(now).Adopt(now, l)
+			others = r.SinceLesson
+		}
+	}
+	h.learned.CountOthers(now, others)
+	h.gate.WakeLocked()
+}
