@@ -1,8 +1,10 @@
 package limiter
 
 import (
-	"context"
 	"time"
+
+	"github.com/polite/polite/internal/admit"
+	"github.com/polite/polite/internal/constraint"
 )
 
 // A Cause is something that holds a call back.
@@ -20,6 +22,20 @@ const (
 	numCauses
 )
 
+var causeNames = [numCauses]constraint.Cause{
+	ByRate: constraint.ByRate, ByConcurrency: constraint.ByConcurrency, ByPause: constraint.ByPause,
+	ByGuard: constraint.ByGuard, ByBan: constraint.ByBan, ByQuota: constraint.ByQuota, ByStore: constraint.ByStore,
+}
+
+// causes is the reverse of causeNames. Any other name counts as ByRate.
+var causes = func() map[constraint.Cause]Cause {
+	m := map[constraint.Cause]Cause{}
+	for cause, name := range causeNames {
+		m[name] = Cause(cause)
+	}
+	return m
+}()
+
 // Waits is time spent in the queue, indexed by Cause.
 type Waits [numCauses]time.Duration
 
@@ -34,46 +50,42 @@ type Call struct {
 	SentAt time.Time // when the latest attempt was admitted
 	Ticket uint64    // what the guard's Pass returned for the latest attempt
 
-	age       uint64        // orders calls by first arrival; zero before it
-	entered   bool          // this gate has seen it before
-	pauseMark time.Duration // the gate's paused time at that arrival
-	tries     int           // attempts admitted
-	yields    int           // turns that it has offered to calls with fewer
-	number    uint64        // of the latest among all of the gate's
-	alone     int           // throttles that were put down to the call
-	wave      uint64        // pauses begun before the latest attempt
-	refusedAt tally         // the gate's, at the call's latest throttle
-
-	prev, next *Call
-	wake       chan struct{}
-	admitted   bool  // set by whoever let it out of the queue
-	err        error // set by whoever turned it out
+	inner *admit.Call
 }
 
-// nudge makes a waiting call look at the gate again.
-func (c *Call) nudge() {
-	select {
-	case c.wake <- struct{}{}:
-	default:
+func (c *Call) prepare() *admit.Call {
+	if c.inner == nil {
+		c.inner = new(admit.Call)
 	}
+	c.inner.Deadline, c.inner.MaxWait, c.inner.GuardWait = c.Deadline, c.MaxWait, c.GuardWait
+	if c.MaxWait < 0 {
+		c.inner.MaxWait = constraint.Forever
+	}
+	return c.inner
 }
 
-// sleep returns after a nudge, at the end of ctx or, if d is positive, after d.
-func (c *Call) sleep(ctx context.Context, d time.Duration) {
-	var alarm <-chan time.Time
-	if d > 0 {
-		t := time.NewTimer(d)
-		defer t.Stop()
-		alarm = t.C
-	}
-	select {
-	case <-c.wake:
-	case <-alarm:
-	case <-ctx.Done():
-	}
+// Move readies c for another gate, where it keeps its age and nothing else.
+func (c *Call) Move() {
+	*c = Call{inner: c.prepare()}
+	c.inner.Move()
 }
 
-// misses reports whether t is too late for c.
-func (c *Call) misses(t time.Time) bool {
-	return !c.Deadline.IsZero() && !t.Before(c.Deadline)
+// A Refusal is the error for a wait that would be in vain. With the cause
+// ByConcurrency it means that the queue is full.
+type Refusal struct {
+	Cause    Cause
+	RetryAt  time.Time // the earliest that a new call could be let through
+	Deadline bool      // the call's deadline is what the wait would exceed
+}
+
+func (r *Refusal) Error() string {
+	return "limiter: refused until " + r.RetryAt.Format(time.RFC3339)
+}
+
+func refusalOf(r *admit.Refusal) *Refusal {
+	cause := causes[r.Cause]
+	if cause == ByConcurrency && !r.Full {
+		cause = ByRate
+	}
+	return &Refusal{Cause: cause, RetryAt: r.RetryAt, Deadline: r.Deadline}
 }

@@ -6,5 +6,6 @@
 // booked ahead, so a call that gives up costs the others nothing, a new pause
 // or rate applies to all who wait, and no stall is followed by a flood.
 //
-// The package knows nothing of HTTP, and starts goroutines only to ask a shared store.
+// It is the admission that package transport uses, for programs that have no
+// HTTP in them. It starts goroutines only to ask a shared store.
 package limiter

@@ -2,7 +2,6 @@ package transport
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"net/http"
 	"time"
@@ -25,37 +24,38 @@ type Blocked struct {
 	Pause time.Duration `off:"no"`
 }
 
-func (l Blocked) over(next step, r *Route) step {
+func (l Blocked) over(next step, b *builder) step {
 	if l.After <= 0 {
 		return next
 	}
-	if r.paced == nil {
-		r.errs = append(r.errs, errors.New("Blocked has nothing to pause: put a RateLimit layer after it"))
+	if b.paced == nil {
+		b.errs = append(b.errs, errors.New("Blocked has nothing to pause: put a RateLimit layer after it"))
 		return next
 	}
-	r.paced.limits.BanAfter, r.paced.limits.BanPause = l.After, cmp.Or(l.Pause, setting.BlockedPause)
-	return &banWatcher{r.paced, next}
+	b.paced.limits.BanAfter, b.paced.limits.BanPause = l.After, cmp.Or(l.Pause, setting.BlockedPause)
+	return &blockedStep{b.paced, next}
 }
 
-type banWatcher struct {
+// A blockedStep tells the host's gate how each call ended.
+type blockedStep struct {
 	queue *queue
 	next  step
 }
 
-func (b *banWatcher) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
-	resp, err := b.next.roundTrip(ctx, c)
-	if err != nil {
-		return nil, err
+func (s *blockedStep) roundTrip(c *call, req *http.Request) result {
+	r := s.next.roundTrip(c, req)
+	if r.err != nil {
+		return r
 	}
-	away := verdict.TurnedAway(resp)
-	if away && c.outcome.Kind == verdict.Answered {
-		c.revise(verdict.Unwanted)
+	away := verdict.TurnedAway(r.resp)
+	if away && r.Kind == verdict.Answered {
+		c.log.revise(&r, verdict.Unwanted)
 	}
-	if away || c.outcome.Kind == verdict.Answered {
-		if pause := c.lanes[b.queue.index].gate.Ended(away); pause > 0 {
-			c.forwardPause()
-			c.note(Event{Kind: EventBlocked, Status: resp.StatusCode, Wait: pause})
+	if away || r.Kind == verdict.Answered {
+		if pause := c.queues[s.queue.index].host.Ended(away); pause > 0 {
+			c.router.pauseGrew(c)
+			c.log.note(Event{Kind: EventBlocked, Status: r.resp.StatusCode, Wait: pause})
 		}
 	}
-	return resp, nil
+	return r
 }

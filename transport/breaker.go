@@ -2,7 +2,6 @@ package transport
 
 import (
 	"cmp"
-	"context"
 	"net/http"
 	"time"
 
@@ -32,87 +31,84 @@ type Breaker struct {
 	Wait time.Duration
 }
 
-func (l Breaker) over(next step, r *Route) step {
-	q := r.queueOver(next, func(q *queue) *bool { return &q.hasBreaker })
+func (l Breaker) over(next step, b *builder) step {
+	q := b.queueOver(next, breakerLayer)
 	q.breaker = breaker.Settings{
 		Failures:    cmp.Or(l.Failures, setting.Failures),
 		Cooldown:    cmp.Or(l.Cooldown, setting.Cooldown),
 		MaxCooldown: cmp.Or(l.MaxCooldown, setting.MaxCooldown),
 	}
 	q.breakerWait = cmp.Or(l.Wait, setting.BreakerWait(l.Cooldown))
-	q.next = &reporter{q, q.next}
+	q.next = &breakerStep{q, q.next}
 	return q
 }
 
-// A reporter tells the breaker how each attempt went.
-type reporter struct {
+// A breakerStep tells the breaker how each attempt went.
+type breakerStep struct {
 	queue *queue
 	next  step
 }
 
-func (r *reporter) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
-	seat := c.seat(r.queue)
-	result := breaker.Neutral // which a panic reports, so that a probe gives up its place
-	lane, deferred := c.lanes[r.queue.index], false
+func (s *breakerStep) roundTrip(c *call, req *http.Request) (r result) {
+	e := c.entry(s.queue)
+	judge, ticket := (*breakerJudge)(e.state), e.Attempt(0).Ticket
+	outcome := breaker.Neutral // which a panic reports, so that a probe gives up its place
+	bodyDecides := false
 	defer func() {
-		if !deferred {
-			r.report(c, seat.Ticket, result)
+		if bodyDecides {
+			return
+		}
+		if event, ok := judge.report(ticket, outcome, r.Kind); ok {
+			event.Status = verdict.Status(r.resp)
+			c.log.note(event)
 		}
 	}()
 
-	resp, err := r.next.roundTrip(ctx, c)
+	r = s.next.roundTrip(c, req)
 
-	switch v := c.outcome.Kind; {
-	case v == verdict.Answered && c.respBody != nil && c.respBody.Observe(lane, seat.Ticket) && lane.cutsBodies.Load():
-		deferred = true
-	case v == verdict.Answered:
-		result = breaker.Success
-	case v.Failed() && seat.failed:
-		result = breaker.Repeat
-	case v.Failed():
-		result, seat.failed = breaker.Failure, true
+	switch {
+	case r.Kind == verdict.Answered:
+		outcome = breaker.Success
+		bodyDecides = r.body != nil && r.body.Observe(judge, ticket) && judge.cutsBodies.Load()
+	case r.Kind.Failed() && e.failed:
+		outcome = breaker.Repeat
+	case r.Kind.Failed():
+		outcome, e.failed = breaker.Failure, true
 	}
-	return resp, err
+	return r
 }
 
-func (r *reporter) report(c *call, ticket uint64, result breaker.Outcome) {
-	lane := c.lanes[r.queue.index]
-	change, cooldown := lane.breaker.Report(ticket, result)
-	switch change {
-	case breaker.Unchanged:
-		return
-	case breaker.Opened:
-		c.note(Event{Kind: EventBreakerOpen, Cause: c.outcome.Kind.Cause(), Status: verdict.Status(c.resp), Wait: cooldown})
-	case breaker.Closed:
-		c.note(Event{Kind: EventBreakerClose, Status: verdict.Status(c.resp)})
-	case breaker.Vacated:
+// A breakerJudge reports to the breaker of a queueState, for attempts and for their bodies.
+type breakerJudge queueState
+
+// report returns the event to deliver, if the outcome has opened or closed the breaker.
+func (j *breakerJudge) report(ticket uint64, outcome breaker.Outcome, kind verdict.Kind) (Event, bool) {
+	change, cooldown := j.breaker.Report(ticket, outcome)
+	if change != breaker.Unchanged {
+		j.host.Recheck()
 	}
-	lane.gate.Recheck()
+	if change == breaker.Opened {
+		return Event{Kind: EventBreakerOpen, Cause: kind.Cause(), Wait: cooldown}, true
+	}
+	return Event{Kind: EventBreakerClose}, change == breaker.Closed
 }
 
 // BodyEnded counts a body that the host cut as a failure. From then on good
 // headers are not enough: only a whole body is a success.
-func (l *lane) BodyEnded(end deadline.End) {
-	result := breaker.Neutral
+func (j *breakerJudge) BodyEnded(end deadline.End) {
+	outcome := breaker.Neutral
 	switch {
 	case end.Kind.Failed():
-		l.cutsBodies.Store(true)
-		result = breaker.Failure
-	case end.Kind == verdict.Answered && l.cutsBodies.Load():
-		l.cutsBodies.Store(false)
-		result = breaker.Success
+		j.cutsBodies.Store(true)
+		outcome = breaker.Failure
+	case end.Kind == verdict.Answered && j.cutsBodies.Load():
+		j.cutsBodies.Store(false)
+		outcome = breaker.Success
 	}
-	change, cooldown := l.breaker.Report(end.Ticket, result)
-	if change == breaker.Unchanged {
-		return
-	}
-	l.gate.Recheck()
-	req := end.Request
-	e := Event{Kind: EventBreakerClose, Host: hostname.Canonical(req.URL.Host), Method: cmp.Or(req.Method, http.MethodGet), Path: req.URL.Path, Attempt: end.Attempts}
-	if change == breaker.Opened {
-		e.Kind, e.Cause, e.Wait = EventBreakerOpen, end.Kind.Cause(), cooldown
-	}
-	if change != breaker.Vacated {
-		l.observe.Load().deliver(req.Context(), e)
+	e, ok := j.report(end.Ticket, outcome, end.Kind)
+	if observe := j.observe.Load(); ok && observe != nil {
+		req := end.Request
+		e.Host, e.Method, e.Path, e.Attempt = hostname.Canonical(req.URL.Host), methodOf(req), req.URL.Path, end.Attempts
+		observe.deliver(req.Context(), e)
 	}
 }

@@ -1,125 +1,72 @@
 package transport
 
 import (
-	"context"
-	"errors"
+	"cmp"
 	"io"
 	"net/http"
 	"time"
 
-	"github.com/polite/polite/internal/deadline"
-	"github.com/polite/polite/internal/hostname"
 	"github.com/polite/polite/internal/hosts"
-	"github.com/polite/polite/internal/verdict"
 )
 
-// A call is what the layers know of one RoundTrip. Only the caller's goroutine writes to it.
+// A call is one RoundTrip on its way down a route. It tells the steps the facts of
+// the request, where its host's state is, and where to log. Only the caller's goroutine
+// uses it, and it is reused afterwards, so nothing that outlives the RoundTrip may point to it.
 type call struct {
-	req      *http.Request // the caller's, never changed
+	req      *http.Request // as the caller gave it
+	routed   *http.Request // what its route was chosen by: req, except beneath a Middleware
 	host     string
-	entry    http.RoundTripper // the chain or router that it came through
-	base     http.RoundTripper
+	router   *Router
 	route    *Route
-	state    *state
-	held     *hosts.Entry[state] // state's entry in the router's table; nil in a chain
-	lanes    []*lane
-	layout   uint64 // of the router, when state was found
 	override Override
 	deadline time.Time // the context's or Timeout.Total's, whichever is first
-	spares   *spares
 
-	// The request body for the next attempt. The call must close it until the base takes it.
-	body   io.ReadCloser
-	header http.Header
-	sent   *http.Request
-	client *http.Client
+	binding
+	log callLog
 
-	attempts  int
-	outcome   verdict.Outcome // of the latest attempt, or of what prevented it
-	uncounted verdict.Kind    // of an attempt that the meter has not heard of; otherwise refused
-	resp      *http.Response  // the latest, to be closed if a hook panics
-
-	firstSeat seat
-	moreSeats []seat
-
-	// Left by one step for a later one, to spare it a reading of the clock or an allocation.
-	admitted time.Time // when the queue let the attempt through
-	answered time.Time // when the base returned
-	attempt  *deadline.Attempt
-	respBody *deadline.Body
-
-	began  time.Time     // set only when observed
-	waited time.Duration // since the previous attempt
-	events []Event       // noted but not yet delivered
+	// One for each queue of the route. Most routes have one.
+	firstEntry  queueEntry
+	moreEntries []queueEntry
 }
 
-// hostOf returns the canonical host of req. On an error it closes the body.
-func hostOf(req *http.Request) (string, error) {
-	if req.URL == nil {
-		closeBody(req.Body)
-		return "", errors.New("polite: the request has no URL: make it with http.NewRequest")
+// A binding is the state that a call uses, which an Update may change.
+type binding struct {
+	held   *hosts.Entry[state]
+	queues []*queueState
+	epoch  *epoch // in which the state was found
+}
+
+func (c *call) state() *state { return &c.held.Value }
+
+// entry returns what the call holds at one of its route's queues.
+func (c *call) entry(q *queue) *queueEntry {
+	if q.index == 0 {
+		return &c.firstEntry
 	}
-	return hostname.Canonical(req.URL.Host), nil
-}
-
-func closeBody(body io.ReadCloser) {
-	if body != nil {
-		_ = body.Close()
+	if c.moreEntries == nil {
+		c.moreEntries = make([]queueEntry, len(c.route.queues)-1)
 	}
+	return &c.moreEntries[q.index-1]
 }
 
-// run sends the call down its route.
-func (c *call) run() (*http.Response, error) {
-	c.body, c.header = c.req.Body, c.req.Header
-	c.state.meter.CallBegan()
-	c.uncounted = verdict.Refused
-	counted := false
-	defer func() {
-		if !counted { // a bad override, or a panic
-			c.outcome.Kind, c.answered = verdict.Permanent, time.Now()
-			c.count(true)
-		}
-		c.freeSlots(c.route.queues)
-		closeBody(c.body)
-		if c.resp != nil {
-			closeBody(c.resp.Body)
-		}
-	}()
+// run sends the call down from the given step.
+func (c *call) run(top step) result {
+	defer c.freeSlots(c.route.queues)
 	ctx := c.req.Context()
 	if err := c.override.load(ctx); err != nil {
-		return nil, err
+		return failed(c.req, err)
 	}
-	c.deadline, _ = ctx.Deadline()
-	if c.observed() {
-		c.began = time.Now()
+	if own, ok := ctx.Deadline(); ok && !c.missesAt(own) {
+		c.deadline = own
 	}
-
-	resp, err := c.roundTrip(ctx)
-
-	c.freeSlots(c.route.queues)
-	if err != nil || c.attempts > 1 || c.uncounted == verdict.Refused { // it may have waited since
-		c.answered = time.Now()
-	}
-	c.count(true)
-	counted = true
-	c.noteDone(resp, err)
-	c.flush()
-	c.resp = nil // now the caller's to close
-	return resp, err
+	return top.roundTrip(c, c.req)
 }
 
-// sleep waits for d, or returns an error that matches ctx's.
-func (c *call) sleep(ctx context.Context, d time.Duration) error {
-	if d <= 0 {
-		return nil
-	}
-	t := time.NewTimer(d)
-	defer t.Stop()
-	select {
-	case <-t.C:
-		return nil
-	case <-ctx.Done():
-		return c.abandon(ctx)
+// freeSlots frees the slots that no response body has taken over. It comes after
+// every layer has heard the response, so that no call slips out before they react.
+func (c *call) freeSlots(queues []*queue) {
+	for _, q := range queues {
+		c.entry(q).freeSlot()
 	}
 }
 
@@ -127,3 +74,16 @@ func (c *call) sleep(ctx context.Context, d time.Duration) error {
 func (c *call) misses(d time.Duration) bool {
 	return !c.deadline.IsZero() && d >= time.Until(c.deadline)
 }
+
+func (c *call) missesAt(t time.Time) bool { return !c.deadline.IsZero() && !t.Before(c.deadline) }
+
+// maxWait returns the call's MaxWait, given that of its route.
+func (c *call) maxWait(set time.Duration) time.Duration { return cmp.Or(c.override.MaxWait, set) }
+
+func closeBody(body io.ReadCloser) {
+	if body != nil {
+		_ = body.Close()
+	}
+}
+
+func methodOf(req *http.Request) string { return cmp.Or(req.Method, http.MethodGet) }

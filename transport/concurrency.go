@@ -2,7 +2,6 @@ package transport
 
 import (
 	"cmp"
-	"context"
 	"net/http"
 
 	"github.com/polite/polite/internal/deadline"
@@ -24,30 +23,34 @@ type Concurrency struct {
 	MaxQueue int
 }
 
-func (l Concurrency) over(next step, r *Route) step {
-	q := r.queueOver(next, func(q *queue) *bool { return &q.hasConcurrency })
+func (l Concurrency) over(next step, b *builder) step {
+	q := b.queueOver(next, concurrencyLayer)
 	q.limits.Concurrency = cmp.Or(l.Limit, setting.Concurrency)
 	q.limits.MaxQueue = cmp.Or(l.MaxQueue, setting.MaxQueue)
-	q.next = &slotKeeper{q, l.Limit == 0, q.next}
+	q.next = &concurrencyStep{q, l.Limit == 0, q.next}
 	return q
 }
 
-// A slotKeeper hands the attempt's slot to the response body.
-type slotKeeper struct {
+// A concurrencyStep decides who frees an attempt's slot, which always has one owner.
+//
+// The queue gives the slot to the call's entry. If the response has a body, this step moves
+// it to that body, whose timer frees it as [Concurrency] describes. Otherwise it stays,
+// and call.freeSlots frees it before a retry's backoff or at the end of the call.
+type concurrencyStep struct {
 	queue *queue
 	brief bool // a long stream gives up its slot
 	next  step
 }
 
-func (k *slotKeeper) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
-	resp, err := k.next.roundTrip(ctx, c)
-	if err != nil || verdict.IsEmpty(c.req, resp) || verdict.IsUpgrade(c.req, resp) {
-		return resp, err
+func (s *concurrencyStep) roundTrip(c *call, req *http.Request) result {
+	r := s.next.roundTrip(c, req)
+	if r.err != nil || verdict.IsEmpty(req, r.resp) || verdict.IsUpgrade(req, r.resp) {
+		return r
 	}
-	seat := c.seat(k.queue)
-	// The sender's body has a timer, which can serve for the slot too.
-	if c.respBody != nil && c.respBody.Keep(ctx, seat.slot, k.brief) || deadline.NewBody(&c.spares.timers, c.req, resp).Keep(ctx, seat.slot, k.brief) {
-		seat.slot = nil
+	e, ctx := c.entry(s.queue), req.Context()
+	// The attempt's own body serves unless it has a slot already, from another Concurrency layer.
+	if r.body != nil && r.body.Keep(ctx, e.slot, s.brief) || deadline.NewBody(&c.router.timers, c.req, r.resp).Keep(ctx, e.slot, s.brief) {
+		e.slot = nil
 	}
-	return resp, nil
+	return r
 }

@@ -6,7 +6,8 @@
 // [Concurrency], [RateLimit], [Timeouts], [UserAgent], [Scope] and [Observe]. In all of
 // them zero means the default and [Off] lifts a limit. [Chain] stacks any of
 // them over a base into an [net/http.RoundTripper] for one host. A [Router]
-// does the same with separate state for each host.
+// does the same with separate state for each host. A [Middleware] puts a
+// RoundTripper of your own anywhere among them.
 //
 // A call is one RoundTrip; an attempt is one request to the base.
 package transport

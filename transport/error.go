@@ -4,13 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"time"
 
 	"github.com/polite/polite/internal/deadline"
-	"github.com/polite/polite/internal/hostname"
-	"github.com/polite/polite/internal/verdict"
-	"github.com/polite/polite/limiter"
 )
 
 // The reasons for an [Error]. Test for them with [errors.Is].
@@ -59,82 +55,6 @@ func (e *Error) Timeout() bool { return errors.Is(e.Err, context.DeadlineExceede
 // does only after a timeout. The AWS SDK asks this before it retries.
 func (e *Error) RetryableError() bool { return errors.Is(e.Err, ErrTimeout) }
 
-// A reason is a message that matches other errors without quoting them.
-type reason struct {
-	text    string
-	matches []error
-}
-
-func (r *reason) Error() string   { return r.text }
-func (r *reason) Unwrap() []error { return r.matches }
-
-func (c *call) fail(err error, retryAt time.Time) *Error {
-	return &Error{Host: c.host, Attempts: c.attempts, RetryAt: retryAt, Err: err}
-}
-
-// describeTimeout returns the error for a read of a response body that timed out.
-func describeTimeout(req *http.Request, attempts int, timeout error) error {
-	return &Error{Host: hostname.Canonical(req.URL.Host), Attempts: attempts, Err: timeout}
-}
-
-// abandon returns the error for a wait that ctx ended.
-func (c *call) abandon(ctx context.Context) *Error {
-	c.outcome = verdict.Outcome{Kind: verdict.Abandoned}
-	if t := deadline.Expired(ctx); t != nil {
-		return c.fail(t, time.Time{})
-	}
-	return c.fail(&reason{ctx.Err().Error() + " while waiting to send", []error{ctx.Err(), context.Cause(ctx)}}, time.Time{})
-}
-
-// refusals says for each cause what it is called, how it is refused, and what to change.
-var refusals = [...]struct {
-	name string
-	err  error
-	cure string
-}{
-	limiter.ByRate:        {"rate", ErrRateLimited, "raise Rate, or make fewer calls at once"},
-	limiter.ByConcurrency: {"concurrency", ErrQueueFull, "raise MaxQueue, or make fewer calls at once"},
-	limiter.ByPause:       {"pause", ErrPaused, "come back at RetryAt, or raise MaxWait"},
-	limiter.ByBan:         {"blocked", ErrBlocked, "check the User-Agent and the rate, and come back at RetryAt"},
-	limiter.ByQuota:       {"quota", ErrPaused, "its quota is spent: come back at RetryAt, or raise MaxWait"},
-	limiter.ByStore:       {"store", ErrStore, "bring it back, or let calls go on without it by unsetting FailClosed"},
-	limiter.ByGuard:       {"breaker", ErrCircuitOpen, "come back at RetryAt, or raise Breaker.Wait"},
-}
-
-// refuse returns the error for a wait that is not begun.
-func (c *call) refuse(r *limiter.Refusal) *Error {
-	kind := refusals[r.Cause]
-	wait := time.Until(r.RetryAt)
-	why := &reason{matches: []error{kind.err}}
-	if r.Deadline {
-		why.matches = append(why.matches, context.DeadlineExceeded)
-		why.text = fmt.Sprintf("%v for another %v, which is past the call's deadline: %s, or come back at RetryAt", kind.err, round(wait), c.moreTime())
-	} else {
-		why.text = fmt.Sprintf("%v for another %v: %s", kind.err, round(wait), kind.cure)
-	}
-	if r.Cause == limiter.ByConcurrency || r.Cause == limiter.ByStore {
-		why.text = fmt.Sprintf("%v: %s", kind.err, kind.cure)
-	}
-	if r.Err != nil {
-		why.text = fmt.Sprintf("%v (%v): %s", kind.err, r.Err, kind.cure)
-		if !errors.Is(r.Err, context.DeadlineExceeded) { // the store's timeout must not pass for the call's
-			why.matches = append(why.matches, r.Err)
-		}
-	}
-	err := c.fail(why, r.RetryAt)
-	c.outcome = verdict.Outcome{Kind: verdict.Refused}
-	c.note(Event{Kind: EventRefused, Cause: kind.name, Wait: wait, Err: err})
-	return err
-}
-
-// moreTime says how to move the call's deadline.
-func (c *call) moreTime() string {
-	if own, _ := c.req.Context().Deadline(); own.Equal(c.deadline) {
-		return "give its context or http.Client.Timeout more time"
-	}
-	return "raise Timeout.Total"
-}
-
 // after adds the error of the last attempt to the refusal of the next. A
 // timeout is only quoted, lest the refusal pass for one.
 func (e *Error) after(last error) *Error {
@@ -147,9 +67,11 @@ func (e *Error) after(last error) *Error {
 	return &withLast
 }
 
-func round(d time.Duration) time.Duration {
-	if d >= 2*time.Second {
-		return d.Round(time.Second)
-	}
-	return d.Round(time.Millisecond)
+// A reason is a message that matches other errors without quoting them.
+type reason struct {
+	text    string
+	matches []error
 }
+
+func (r *reason) Error() string   { return r.text }
+func (r *reason) Unwrap() []error { return r.matches }

@@ -1,13 +1,8 @@
 package transport
 
 import (
-	"net/http"
-	"slices"
 	"strconv"
 	"time"
-
-	"github.com/polite/polite/internal/redact"
-	"github.com/polite/polite/internal/verdict"
 )
 
 // An EventKind says what an [Event] is about.
@@ -67,60 +62,4 @@ type Event struct {
 	Err                error
 	Cause              string // a word that depends on Kind
 	Rate               Rate   // attempts a second
-}
-
-func (c *call) observed() bool {
-	return c.route.observe.OnEvent != nil || c.route.observe.Logger != nil
-}
-
-// note records an event for the next flush. Delivering it at once would let a
-// slow hook come between a token and its request, or a throttle and its pause.
-func (c *call) note(e Event) {
-	if !c.observed() {
-		return
-	}
-	e.Host, e.Method, e.Path, e.Attempt = c.host, c.method(), c.req.URL.Path, c.attempts
-	e.Err = redact.Error(e.Err, c.req)
-	c.events = append(c.events, e)
-}
-
-func (c *call) flush() {
-	if c.state.store != nil {
-		c.noteOutage(c.state.store)
-	}
-	for _, e := range c.events {
-		c.route.observe.deliver(c.req.Context(), e)
-	}
-	c.events = c.events[:0]
-}
-
-func (c *call) noteAttempt(began time.Time, resp *http.Response, err error) {
-	if c.observed() {
-		c.note(Event{Kind: EventAttempt, Cause: c.outcome.Kind.Cause(), Status: verdict.Status(resp), Err: err, Wait: c.waited, Elapsed: c.answered.Sub(began)})
-	}
-	c.waited = 0
-}
-
-// revise changes the verdict on the latest attempt.
-func (c *call) revise(v verdict.Kind) {
-	c.outcome.Kind, c.uncounted = v, v
-	for i, e := range slices.Backward(c.events) {
-		if e.Kind == EventAttempt {
-			c.events[i].Cause = v.Cause()
-			break
-		}
-	}
-}
-
-func (c *call) noteDone(resp *http.Response, err error) {
-	if c.observed() {
-		c.note(Event{Kind: EventDone, Cause: c.outcome.Kind.Cause(), Status: verdict.Status(resp), Err: err, Elapsed: time.Since(c.began)})
-	}
-}
-
-func (c *call) method() string {
-	if c.req.Method == "" {
-		return http.MethodGet
-	}
-	return c.req.Method
 }

@@ -20,9 +20,14 @@ type Observe struct {
 // longWait is the time in the queue from which a wait is logged.
 const longWait = time.Second
 
-func (l Observe) over(next step, r *Route) step {
-	r.observe = l
-	return next
+func (Observe) over(next step, _ *builder) step { return next }
+
+// orNil returns l, or nil if it has no hook.
+func (l Observe) orNil() *Observe {
+	if l.Logger == nil && l.OnEvent == nil {
+		return nil
+	}
+	return &l
 }
 
 func (l Observe) deliver(ctx context.Context, e Event) {

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -35,5 +34,3 @@ func (o *Override) load(ctx context.Context) error {
 	*o = *set
 	return setting.Join("polite", setting.Check("Override", *set))
 }
-
-func (c *call) maxWait() time.Duration { return cmp.Or(c.override.MaxWait, c.route.maxWait) }

@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"github.com/polite/polite/breaker"
+	"github.com/polite/polite/internal/admit"
+	"github.com/polite/polite/internal/constraint"
+	"github.com/polite/polite/internal/hostgate"
 	"github.com/polite/polite/internal/setting"
-	"github.com/polite/polite/limiter"
 )
 
 // A queue is the step where calls wait for neighbouring Breaker, Concurrency
@@ -20,98 +21,107 @@ import (
 // Each of these layers adds its settings to the queue, and a step beneath it
 // that hears the response.
 type queue struct {
-	next        step
-	index       int // of its lane in a state, and its seat in a call
-	limits      limiter.Limits
+	next   step
+	index  int // of its queueState in a state, and its queueEntry in a call
+	layers queueLayers
+
+	limits      hostgate.Settings
 	breaker     breaker.Settings
+	maxWait     time.Duration
 	breakerWait time.Duration
-
-	hasBreaker, hasConcurrency, hasRate bool
 }
 
-// queueOver returns next if it is a queue with room for the layer, and otherwise a new queue above it.
-func (r *Route) queueOver(next step, taken func(*queue) *bool) *queue {
-	q, ok := next.(*queue)
-	if !ok || *taken(q) {
-		q = &queue{next: next, index: len(r.queues), limits: limiter.Limits{MaxQueue: setting.MaxQueue}}
-		r.queues = append(r.queues, q)
-	}
-	*taken(q) = true
-	return q
+// queueLayers is a set of the kinds of layer that share a queue.
+type queueLayers uint8
+
+const (
+	breakerLayer queueLayers = 1 << iota
+	concurrencyLayer
+	rateLayer
+)
+
+func newQueue(next step, index int, maxWait time.Duration) *queue {
+	return &queue{next: next, index: index, limits: hostgate.Settings{MaxQueue: setting.MaxQueue}, maxWait: maxWait}
 }
 
-// A lane is what one host's state holds for one queue.
-type lane struct {
-	gate    limiter.Gate
-	breaker breaker.Breaker
-
-	cutsBodies atomic.Bool // the latest body that was judged was cut
-	observe    atomic.Pointer[Observe]
-}
-
-// A seat is what one call holds for one queue.
-type seat struct {
-	limiter.Call
-	slot   *limiter.Gate // set while the call, and not a response body, has a slot to free
-	failed bool          // the breaker has counted a failure of this call
-}
-
-func (c *call) seat(q *queue) *seat {
-	if q.index == 0 {
-		return &c.firstSeat
-	}
-	if c.moreSeats == nil {
-		c.moreSeats = make([]seat, len(c.route.queues)-1)
-	}
-	return &c.moreSeats[q.index-1]
-}
-
-func (q *queue) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
-	c.follow()
-	gate, seat := q.prepare(c)
-	err := gate.Enter(ctx, &seat.Call)
-	for cause, d := range &seat.Waited {
-		if d > 0 {
-			c.noteWait(refusals[cause].name, d)
-		}
-	}
+func (q *queue) roundTrip(c *call, req *http.Request) result {
+	e, err := q.enter(req.Context(), c)
 	if err != nil {
-		if errors.Is(err, limiter.ErrRecalled) {
-			return q.roundTrip(ctx, c)
+		closeBody(req.Body)
+		if refusal, ok := errors.AsType[*admit.Refusal](err); ok {
+			return refused(c, refusal)
 		}
-		if r, ok := errors.AsType[*limiter.Refusal](err); ok {
-			return nil, c.refuse(r)
-		}
-		return nil, c.abandon(ctx)
+		return abandoned(req.Context(), c)
 	}
-	seat.slot, c.admitted = gate, seat.SentAt
-	return q.next.roundTrip(ctx, c)
+	e.slot = e.state.host.Queue.Slot(&e.Call)
+	c.log.admitted(e.Attempt(0).SentAt)
+	return q.next.roundTrip(c, req)
 }
 
-func (q *queue) prepare(c *call) (*limiter.Gate, *seat) {
-	seat := c.seat(q)
-	seat.Deadline, seat.MaxWait, seat.GuardWait = c.deadline, c.maxWait(), q.breakerWait
-	return &c.lanes[q.index].gate, seat
+// enter waits until the call may make an attempt. An update may move it to another state meanwhile.
+func (q *queue) enter(ctx context.Context, c *call) (*queueEntry, error) {
+	for {
+		epoch := c.router.follow(c)
+		e := q.prepare(c)
+		line := &e.state.host.Queue
+		if ctx.Err() == nil && line.TryEnter(&e.Call) {
+			return e, nil
+		}
+
+		c.state().setWaiting(c, true)
+		err := admit.ErrRecalled
+		if c.router.epoch.Load().number == epoch { // a later update will find the call among those that wait
+			err = line.Enter(ctx, &e.Call)
+			for _, w := range e.Waited {
+				c.log.wait(string(w.Cause), w.For)
+			}
+		}
+		c.state().setWaiting(c, false)
+		if !errors.Is(err, admit.ErrRecalled) {
+			return e, err
+		}
+	}
 }
 
-// foresee returns the refusal, if any, that the queues would give the call after delay.
-func (c *call) foresee(queues []*queue, delay time.Duration) error {
+// prepare returns the call's entry, ready to enter the queue in the call's present state.
+func (q *queue) prepare(c *call) *queueEntry {
+	e, state := c.entry(q), c.queues[q.index]
+	if e.state != nil && e.state != state {
+		e.Move()
+	}
+	e.state = state
+	e.Deadline, e.MaxWait, e.GuardWait = c.deadline, constraint.OrForever(c.maxWait(q.maxWait)), q.breakerWait
+	return e
+}
+
+// foresee returns the refusal, if any, that one of the queues would give the call after delay.
+func foresee(c *call, queues []*queue, delay time.Duration) *admit.Refusal {
 	for _, q := range queues {
-		gate, seat := q.prepare(c)
-		if refusal := gate.Check(&seat.Call, delay); refusal != nil {
-			return c.refuse(refusal)
+		c.router.follow(c)
+		e := q.prepare(c)
+		if refusal := e.state.host.Queue.Check(&e.Call, delay); refusal != nil {
+			return refusal
 		}
 	}
 	return nil
 }
 
-// freeSlots frees the slots that no body has taken over. It comes after every
-// layer has heard the response, so that no call slips out before they react.
-func (c *call) freeSlots(queues []*queue) {
-	for _, q := range queues {
-		if seat := c.seat(q); seat.slot != nil {
-			seat.slot.Leave()
-			seat.slot = nil
-		}
+// A queueEntry is what one call holds at one queue, across its attempts.
+type queueEntry struct {
+	admit.Call
+	state  *queueState // that it last entered
+	slot   admit.Slot  // set while the call, and not a response body, has a slot to free
+	failed bool        // the breaker has counted a failure of this call
+}
+
+func (e *queueEntry) freeSlot() {
+	if e.slot != nil {
+		e.slot.Leave()
+		e.slot = nil
 	}
+}
+
+// clone returns an entry with e's standing, and without its slot.
+func (e *queueEntry) clone() queueEntry {
+	return queueEntry{Call: e.Clone(), state: e.state, failed: e.failed}
 }

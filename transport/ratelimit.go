@@ -1,15 +1,28 @@
 package transport
 
 import (
+	"bytes"
 	"cmp"
+	"io"
 	"net/http"
 	"time"
 
+	"github.com/polite/polite/internal/constraint"
+	"github.com/polite/polite/internal/hint"
 	"github.com/polite/polite/internal/setting"
+	"github.com/polite/polite/internal/verdict"
 )
 
 // A Rate is a number of requests a second.
 type Rate float64
+
+// lower returns the lower of r and another rate, where zero or less stands for no limit.
+func (r Rate) lower(other float64) Rate {
+	if other > 0 && (r <= 0 || Rate(other) < r) {
+		return Rate(other)
+	}
+	return r
+}
 
 // RateLimit is the layer that spaces attempts with a token bucket, and pauses
 // all of them when the host says to slow down: with a 429, or with a 403 or 503
@@ -37,13 +50,106 @@ type RateLimit struct {
 	Throttled func(*http.Response) (wait time.Duration, ok bool)
 }
 
-func (l RateLimit) over(next step, r *Route) step {
-	r.maxWait = cmp.Or(l.MaxWait, setting.MaxWait)
-	r.maxPause = cmp.Or(l.MaxPause, setting.MaxPause)
-	q := r.queueOver(next, func(q *queue) *bool { return &q.hasRate })
-	q.limits.Rate, q.limits.Burst, q.limits.Jitter, q.limits.MaxPause = float64(l.Rate), l.Burst, l.Jitter, r.maxPause
+func (l RateLimit) over(next step, b *builder) step {
+	q := b.queueOver(next, rateLayer)
+	q.limits.Rate, q.limits.Burst, q.limits.Jitter = float64(l.Rate), l.Burst, l.Jitter
+	q.limits.MaxPause = cmp.Or(l.MaxPause, setting.MaxPause)
 	q.limits.Adaptive, q.limits.IgnoreQuota = l.Adaptive != Off, l.Quota == Off
-	q.next = &pacer{l, q, q.next}
-	r.paced = q
+	q.next = &rateStep{l, b.baseDelay, q, q.next}
+	b.paced = q
 	return q
+}
+
+// A rateStep reads what each response says of the pace, and tells the host's gate.
+// There a throttle becomes a pause: see [constraint.Pause].
+type rateStep struct {
+	RateLimit
+	firstPause time.Duration // for a throttle that names no wait
+	queue      *queue
+	next       step
+}
+
+func (s *rateStep) roundTrip(c *call, req *http.Request) (r result) {
+	var answer constraint.Answer // which says nothing, if there is a panic or no response
+	defer func() { s.report(c, &r, &answer) }()
+	r = s.next.roundTrip(c, req)
+	if r.err == nil {
+		s.read(c, &r, &answer)
+	}
+	return r
+}
+
+// read fills in a from the response, and may find that it is a throttle after all.
+func (s *rateStep) read(c *call, r *result, a *constraint.Answer) {
+	resp := r.resp
+	obeyQuota := s.Quota != Off && len(resp.Header) > 0
+	if obeyQuota {
+		quota, ok := hint.ReadQuota(resp.Header, time.Now)
+		a.Quota, a.HasQuota = constraint.QuotaReading(quota), ok && quota.Remaining >= 0
+	}
+	// Only a response that could pause the host is always checked for being a replay.
+	if clock := &c.state().clock; resp.StatusCode < 400 && (!a.HasQuota || a.Quota.Remaining > 0) {
+		clock.Sample(c.host, resp.Header, r.at)
+	} else if lag := clock.Lag(c.host, resp.Header, r.at); lag > 0 {
+		obeyQuota, a.HasQuota = false, false
+		r.Wait = max(r.Wait-lag, 0)
+	}
+	if a.HasQuota && a.Quota.Remaining == 0 && verdict.TurnedAway(resp) {
+		c.log.revise(r, verdict.Throttled)
+	}
+	if s.Throttled != nil && resp.StatusCode >= 400 {
+		if wait, ok := peek(resp, s.Throttled); ok {
+			c.log.revise(r, verdict.Throttled)
+			a.MinWait = wait
+		}
+	}
+	a.Accepted = r.Kind == verdict.Answered
+	if r.Kind == verdict.Throttled {
+		a.Throttled, a.Wait, a.Step = true, r.Wait, s.firstPause
+		r.Wait, r.Paused = max(r.Wait, a.MinWait), true
+		if obeyQuota {
+			a.Reset = hint.RefusalReset(resp.Header, time.Now)
+		}
+	}
+}
+
+func (s *rateStep) report(c *call, r *result, a *constraint.Answer) {
+	at := r.at
+	if at.IsZero() || s.Throttled != nil { // the hook may have taken a while
+		at = time.Now()
+	}
+	e := c.entry(s.queue)
+	news := e.state.host.Answered(&e.Call, a, at)
+	if news.Grew {
+		c.router.pauseGrew(c)
+	}
+	if news.Pause > 0 {
+		c.log.note(Event{Kind: EventPause, Cause: pauseName(news.Cause), Status: verdict.Status(r.resp), Wait: news.Pause})
+	}
+	if news.Rate > 0 {
+		c.log.note(Event{Kind: EventLearned, Status: verdict.Status(r.resp), Rate: Rate(news.Rate)})
+	}
+}
+
+// pauseName returns the word by which events and statistics name the cause of a pause.
+func pauseName(cause constraint.Cause) string {
+	if cause == constraint.ByPause {
+		return verdict.Throttled.Cause()
+	}
+	return string(cause)
+}
+
+// peek shows resp to look, and puts back what it reads of the body.
+func peek(resp *http.Response, look func(*http.Response) (time.Duration, bool)) (time.Duration, bool) {
+	var seen bytes.Buffer
+	body, shown := resp.Body, *resp
+	shown.Body = io.NopCloser(io.TeeReader(io.LimitReader(body, maxKept), &seen))
+	wait, ok := look(&shown)
+	if seen.Len() > 0 {
+		resp.Body = struct {
+			io.Reader
+			io.Closer
+		}{io.MultiReader(&seen, body), body}
+	}
+	return wait, ok
 }

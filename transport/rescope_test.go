@@ -3,6 +3,7 @@ package transport_test
 import (
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -81,5 +82,40 @@ func TestResumedPauseDoesNotComeBackWithItsHost(t *testing.T) {
 		r.Transport.Resume("g")
 		r.Update(polite.Policy{}, nil)
 		r.WantStatus(r.Get(Site), 200)
+	})
+}
+
+// extendedPause pauses the host until 11s, and at 1.9s until 11.9s, which is beyond the first pause's jitter.
+var extendedPause = Script(Status(429, "Retry-After", "10").After(Sec), Status(429, "Retry-After", "10").After(1900*Ms), OK)
+
+func TestSmallExtensionOfAPauseFollowsItsHostIntoAGroup(t *testing.T) {
+	Play(t, polite.Policy{Retry: Once}, extendedPause, func(r *Rig) {
+		defer r.Start(r.Context(), Site)()
+		defer r.Start(r.Context(), Site)()
+		time.AfterFunc(1500*Ms, func() { r.Update(polite.Policy{Retry: Once, Group: "g"}, nil) })
+		time.Sleep(1200 * Ms)
+		r.WantStatus(r.Get(Site), 200)
+		r.WantBetween("the waiting call's arrival", r.Arrivals()[2], 11900*Ms, 13*Sec)
+	})
+}
+
+func TestSmallExtensionOfAPauseReachesEveryTenantOfASplit(t *testing.T) {
+	Play(t, polite.Policy{Retry: Once}, extendedPause, func(r *Rig) {
+		var wg sync.WaitGroup
+		for tenant, start := range map[string]time.Duration{
+			"first": 0, "extends": Ms, "waits": 1200 * Ms, "waits too": 1200 * Ms, "after the update": 1700 * Ms, "after the extension": 5 * Sec,
+		} {
+			wg.Go(func() {
+				time.Sleep(start)
+				r.GetAs(tenant, Site)
+			})
+		}
+		time.Sleep(1500 * Ms)
+		r.Update(polite.Policy{Retry: Once, SplitBy: ByToken}, nil)
+		wg.Wait()
+		r.WantHits(6)
+		for _, h := range r.Hits()[2:] {
+			r.WantBetween("the arrival of "+h.Header.Get("Authorization"), h.At, 11901*Ms, 13*Sec)
+		}
 	})
 }

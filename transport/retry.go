@@ -9,12 +9,14 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/polite/polite/internal/admit"
+	"github.com/polite/polite/internal/constraint"
 	"github.com/polite/polite/internal/cookies"
 	"github.com/polite/polite/internal/deadline"
 	"github.com/polite/polite/internal/hint"
+	"github.com/polite/polite/internal/redact"
 	"github.com/polite/polite/internal/setting"
 	"github.com/polite/polite/internal/verdict"
-	"github.com/polite/polite/limiter"
 )
 
 // Retry is the layer that tries again, after a random and growing delay or the
@@ -45,7 +47,7 @@ type Retry struct {
 	Backoff func(baseDelay, maxDelay time.Duration, attempt int, resp *http.Response) time.Duration
 }
 
-func (l Retry) over(next step, r *Route) step {
+func (l Retry) over(next step, b *builder) step {
 	l.Attempts = cmp.Or(l.Attempts, setting.Attempts)
 	l.BaseDelay = cmp.Or(l.BaseDelay, setting.BaseDelay)
 	l.MaxDelay = max(cmp.Or(l.MaxDelay, setting.MaxDelay), l.BaseDelay)
@@ -53,8 +55,7 @@ func (l Retry) over(next step, r *Route) step {
 	if l.Backoff == nil {
 		l.Backoff = fullJitter
 	}
-	r.retries, r.baseDelay = true, l.BaseDelay
-	return &retrier{Retry: l, queues: r.queues, next: next}
+	return &retryStep{Retry: l, maxWait: b.maxWait, maxPause: constraint.OrForever(b.maxPause), queues: b.queues, next: next}
 }
 
 func fullJitter(base, most time.Duration, attempt int, _ *http.Response) time.Duration {
@@ -64,161 +65,205 @@ func fullJitter(base, most time.Duration, attempt int, _ *http.Response) time.Du
 	return rand.N(most)
 }
 
-type retrier struct {
+// A retryStep repeats a request. Every reason to refuse a retry is in its roundTrip,
+// in this order: the result is not worth one, the attempts are used up, a repeat could do
+// harm, it could not start in time, or the host's budget is spent.
+type retryStep struct {
 	Retry
-	queues []*queue // those beneath it
-	next   step
+	maxWait, maxPause time.Duration
+	queues            []*queue // those beneath it
+	next              step
 }
 
-func (r *retrier) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
-	if err := c.awaitRedirect(ctx); err != nil {
-		return nil, err
+func (s *retryStep) roundTrip(c *call, req *http.Request) result {
+	if stop := s.awaitRedirect(c, req); stop.err != nil {
+		closeBody(req.Body)
+		return stop
 	}
-	resp, err := r.next.roundTrip(ctx, c)
+	r := s.next.roundTrip(c, req)
 	paid := false // the budget was charged for the latest attempt
-	for {
-		if !r.worthRetrying(c, resp, err) {
-			if c.outcome.Kind == verdict.Answered {
-				c.state.budget.earn(r.Budget, paid)
+	for tries := 1; ; tries++ {
+		if !s.worthRetrying(c, &r) {
+			if r.Kind == verdict.Answered {
+				c.state().budget.earn(s.Budget, paid)
 			}
-			return resp, err
+			return r
 		}
-		if c.attempts >= cmp.Or(c.override.Attempts, r.Attempts) || !c.mayRepeat(resp) {
-			return resp, err
+		tries = max(tries, c.log.attempts) // a layer beneath may retry too, or answer by itself
+		if tries >= cmp.Or(c.override.Attempts, s.Attempts) || !mayRepeat(c, req, &r) {
+			return r
 		}
-		last := result{resp, err, c.outcome}
-		delay, stop := r.plan(c, resp)
-		if stop != nil {
-			return last.after(c, stop)
+		delay, stop := s.plan(c, &r, tries)
+		if stop.err != nil {
+			return lastResult(c, r, stop)
 		}
-		paid = r.Budget > 0 && last.outcome.Kind != verdict.Throttled
-		if paid && !c.state.budget.take() {
-			return resp, err
+		paid = s.Budget > 0 && r.Kind != verdict.Throttled
+		if paid && !c.state().budget.take() {
+			return r
 		}
 
-		made := c.attempts
-		resp, err = r.retry(ctx, c, last, delay)
-		if c.attempts == made {
-			c.state.budget.earn(0, paid)
-			return last.after(c, err)
+		made := c.log.attempts
+		var next result
+		req, next = s.prepare(c, req, &r, delay)
+		if next.err == nil {
+			next = s.next.roundTrip(c, req)
 		}
+		if c.log.attempts == made && next.Kind.Prevented() {
+			c.state().budget.earn(0, paid)
+			return lastResult(c, r, next)
+		}
+		r = next
 	}
 }
 
-// worthRetrying gives the verdict on the latest attempt, and corrects the call's outcome to match Check's.
-func (r *retrier) worthRetrying(c *call, resp *http.Response, err error) bool {
-	o := &c.outcome
-	if o.Kind == verdict.Refused || o.Kind == verdict.Abandoned {
+// worthRetrying gives the verdict on r, and corrects r's own to match Check's.
+func (s *retryStep) worthRetrying(c *call, r *result) bool {
+	if r.Kind.Prevented() {
 		return false
 	}
-	retry := o.Kind.Transient()
-	if r.Check != nil {
+	retry := r.Kind.Transient()
+	if s.Check != nil {
+		err := r.err
 		if err != nil {
 			u := url.URL{Scheme: c.req.URL.Scheme, Host: c.req.URL.Host, Path: c.req.URL.Path}
-			err = &url.Error{Op: c.method(), URL: u.String(), Err: err}
+			err = &url.Error{Op: methodOf(c.req), URL: u.String(), Err: err}
 		}
-		if retry, err = r.Check(c.req.Context(), resp, err); err != nil {
+		retry, err = s.Check(c.req.Context(), r.resp, err)
+		if err != nil {
 			return false
 		}
-	} else if verdict.Status(resp) >= 400 {
-		if told, ok := hint.ShouldRetry(resp.Header); ok {
+	} else if verdict.Status(r.resp) >= 400 {
+		if told, ok := hint.ShouldRetry(r.resp.Header); ok {
 			retry = told
 		}
 	}
-	if retry && o.Kind == verdict.Answered {
-		c.revise(verdict.Unwanted)
-	} else if !retry && o.Kind == verdict.Unwanted {
-		c.revise(verdict.Answered)
+	if retry && r.Kind == verdict.Answered {
+		c.log.revise(r, verdict.Unwanted)
+	} else if !retry && r.Kind == verdict.Unwanted {
+		c.log.revise(r, verdict.Answered)
 	}
 	return retry
 }
 
 // mayRepeat reports whether a retry can do no harm, and would not multiply those of something above.
-func (c *call) mayRepeat(resp *http.Response) bool {
-	return verdict.MayRepeat(c.req, resp, c.outcome, c.override.Idempotent) && !deadline.RetriedAbove(c.req.Context()) && !verdict.IsSDKRetry(c.req)
+func mayRepeat(c *call, req *http.Request, r *result) bool {
+	return verdict.MayRepeat(req, r.resp, r.Outcome, c.override.Idempotent) && !deadline.RetriedAbove(c.req.Context()) && !verdict.IsSDKRetry(req)
 }
 
-// errNoRetry stops the retrying and leaves the last result to speak for itself.
-var errNoRetry = errors.New("polite: no retry")
-
-// plan returns how long to sleep before the next attempt, or why it could not start in time.
-func (r *retrier) plan(c *call, resp *http.Response) (time.Duration, error) {
-	delay := max(r.Backoff(r.BaseDelay, r.MaxDelay, c.attempts-1, resp), 0)
-	switch wait := c.capped(c.outcome.Wait); {
+// plan returns how long to sleep before the next attempt or, in stop, why it could not start in time.
+func (s *retryStep) plan(c *call, last *result, tries int) (delay time.Duration, stop result) {
+	delay = max(s.Backoff(s.BaseDelay, s.MaxDelay, tries-1, last.resp), 0)
+	switch wait := min(last.Wait, s.maxPause); {
 	case delay > wait:
-	case c.outcome.Paused:
+	case last.Paused:
 		delay = 0 // the queue sees to it, and there the call keeps its place
-	case c.tooLong(wait):
-		return 0, errNoRetry
+	case s.tooLong(c, wait):
+		return 0, noRetry
 	default:
 		delay = wait
 	}
 	if c.misses(delay) {
-		if c.outcome.Kind == verdict.Timeout {
-			return 0, errNoRetry
+		if last.Kind == verdict.Timeout {
+			return 0, noRetry
 		}
-		return 0, c.fail(&reason{"no time is left for a retry: " + c.moreTime(), []error{context.DeadlineExceeded}}, time.Now().Add(delay))
+		why := &reason{"no time is left for a retry: " + moreTime(c), []error{context.DeadlineExceeded}}
+		return 0, result{err: newError(c, why, time.Now().Add(delay)), Outcome: last.Outcome}
 	}
-	return delay, c.foresee(r.queues, delay)
+	if refusal := foresee(c, s.queues, delay); refusal != nil {
+		return 0, refused(c, refusal)
+	}
+	return delay, stop
 }
 
-// retry sets the last response aside, sleeps, and makes the next attempt if it can.
-func (r *retrier) retry(ctx context.Context, c *call, last result, delay time.Duration) (*http.Response, error) {
-	began := time.Now()
-	c.note(Event{
-		Kind: EventRetry, Cause: last.outcome.Kind.Cause(), Status: verdict.Status(last.resp), Err: last.err,
-		Wait: max(delay, c.capped(last.outcome.Wait)),
+// prepare sets the last response aside and sleeps. It returns the next request or, in stop, why there is none.
+func (s *retryStep) prepare(c *call, req *http.Request, last *result, delay time.Duration) (_ *http.Request, stop result) {
+	ctx, began := req.Context(), time.Now()
+	c.log.note(Event{
+		Kind: EventRetry, Cause: last.Kind.Cause(), Status: verdict.Status(last.resp), Err: last.err,
+		Wait: max(delay, min(last.Wait, s.maxPause)),
 	})
-	c.freeSlots(r.queues)
-	c.admitted = time.Time{}
+	c.freeSlots(s.queues)
+	next := req.WithContext(ctx)
 	if last.resp != nil {
 		setAside(last.resp)
-		c.header = cookies.Carry(c.client, &http.Request{URL: c.req.URL, Host: c.req.Host, Header: c.header}, last.resp)
+		next.Header = cookies.Carry(c.router.client, req, last.resp)
 	}
-	c.count(false)
-	c.flush()
-	err := c.sleep(ctx, delay-time.Since(began))
-	c.noteWait(backoff, time.Since(began))
-	if err != nil {
-		return nil, err
+	c.log.flush()
+	slept := sleep(ctx, delay-time.Since(began))
+	c.log.wait(byBackoff, time.Since(began))
+	if !slept {
+		return nil, abandoned(ctx, c)
 	}
-	if c.body = c.req.Body; verdict.HasBody(c.req) {
-		if c.body, err = c.attempt.Rewind(ctx, c.req); err != nil {
-			if c.body = nil; ctx.Err() != nil {
-				return nil, c.abandon(ctx)
-			}
-			return nil, errNoRetry
-		}
+	if !verdict.HasBody(req) {
+		return next, stop
 	}
-	return r.next.roundTrip(ctx, c)
+	var err error
+	next.Body, err = last.attempt.Rewind(ctx, req)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return nil, abandoned(ctx, c)
+	case err != nil:
+		return nil, noRetry
+	}
+	return next, stop
 }
 
-// awaitRedirect keeps the wait that came with the redirect that led to this call.
-func (c *call) awaitRedirect(ctx context.Context) error {
-	from := c.req.Response
-	if from == nil {
-		return nil
-	}
-	wait, _ := hint.Wait(from.StatusCode, from.Header, time.Now())
-	if wait = c.capped(wait); wait == 0 {
-		return nil
-	}
-	if late := c.misses(wait); late || c.tooLong(wait) {
-		return c.refuse(&limiter.Refusal{Cause: limiter.ByPause, RetryAt: time.Now().Add(wait), Deadline: late})
+// awaitRedirect keeps the wait that came with the redirect that led to this call. It returns an error if it cannot.
+func (s *retryStep) awaitRedirect(c *call, req *http.Request) (stop result) {
+	if req.Response == nil {
+		return stop
 	}
 	began := time.Now()
-	c.admitted = time.Time{}
-	err := c.sleep(ctx, wait)
-	c.noteWait(refusals[limiter.ByPause].name, time.Since(began))
-	return err
-}
-
-// capped limits a server's wait to MaxPause.
-func (c *call) capped(wait time.Duration) time.Duration {
-	if c.route.maxPause > 0 {
-		return min(wait, c.route.maxPause)
+	wait, _ := hint.Wait(req.Response.StatusCode, req.Response.Header, began)
+	wait = min(wait, s.maxPause)
+	if wait == 0 {
+		return stop
 	}
-	return wait
+	if late := c.misses(wait); late || s.tooLong(c, wait) {
+		return refused(c, &admit.Refusal{Cause: constraint.ByPause, RetryAt: began.Add(wait), Deadline: late})
+	}
+	slept := sleep(req.Context(), wait)
+	c.log.wait(string(constraint.ByPause), time.Since(began))
+	if !slept {
+		return abandoned(req.Context(), c)
+	}
+	return stop
 }
 
-func (c *call) tooLong(wait time.Duration) bool { return c.maxWait() > 0 && wait > c.maxWait() }
+func (s *retryStep) tooLong(c *call, wait time.Duration) bool {
+	return wait > constraint.OrForever(c.maxWait(s.maxWait))
+}
+
+// noRetry stops the retrying and leaves the last result to speak for itself.
+var noRetry = result{err: errors.New("polite: no retry"), Outcome: verdict.Outcome{Kind: verdict.Refused}}
+
+// lastResult returns what a call ends in, given its last attempt and what stopped the next.
+func lastResult(c *call, last, stop result) result {
+	ours, isOurs := errors.AsType[*Error](stop.err)
+	switch {
+	case stop.Kind == verdict.Abandoned:
+		if last.resp != nil {
+			closeBody(last.resp.Body)
+		}
+		return stop
+	case last.resp == nil && isOurs:
+		stop.err = ours.after(redact.Error(last.err, c.req))
+		return stop
+	}
+	return last
+}
+
+// sleep waits for d, and reports whether it got to the end before ctx did.
+func sleep(ctx context.Context, d time.Duration) bool {
+	if d <= 0 {
+		return true
+	}
+	t := time.NewTimer(d)
+	defer t.Stop()
+	select {
+	case <-t.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
+	"github.com/polite/polite/internal/constraint"
 	"github.com/polite/polite/internal/hostname"
 	"github.com/polite/polite/internal/robots"
 	"github.com/polite/polite/internal/verdict"
@@ -20,25 +22,142 @@ import (
 // a last good copy. A 5xx, a throttle, a challenge page or a network error leaves
 // that copy in force, or without one disallows all, for a minute or as long as
 // the host asks. With a [RateLimit] layer beneath, Crawl-delay and Request-rate
-// can lower the rate.
+// can lower the rate. It does its work before any queue, wherever it is listed.
 type Robots struct {
 	// UserAgent names the product whose rules apply, and is sent with the fetch. Without one the layer does nothing.
 	UserAgent string
 }
 
-func (l Robots) over(next step, r *Route) step {
+func (l Robots) over(next step, b *builder) step {
 	if l.UserAgent == "" {
 		return next
 	}
-	r.robots = true
-	return &robotsGuard{l, r.queues, r.paced, next}
+	if slices.ContainsFunc(b.above, is[Concurrency]) {
+		b.errs = append(b.errs, errors.New("Robots is beneath a Concurrency and a Middleware, where its fetch could wait for a slot for ever: put it before the Concurrency"))
+	}
+	return &robotsStep{l, min(robots.Life, constraint.OrForever(b.maxPause)), b.queues, b.paced, next}
 }
 
-type robotsGuard struct {
+// liftRobots moves each Robots layer above the layers that queue, but not past a Middleware, which
+// may change the URL. A call that waits for robots.txt must not hold what the fetch needs.
+func liftRobots(layers []Layer) []Layer {
+	layers = slices.Clone(layers)
+	top := -1 // the outermost layer that queues, since the latest Middleware
+	for i, l := range layers {
+		switch {
+		case is[Middleware](l):
+			top = -1
+		case top < 0 && (is[Breaker](l) || is[Concurrency](l) || is[RateLimit](l)):
+			top = i
+		case top >= 0 && is[Robots](l):
+			copy(layers[top+1:], layers[top:i])
+			layers[top] = l
+			top++
+		}
+	}
+	return layers
+}
+
+func is[L Layer](l Layer) bool {
+	_, ok := l.(L)
+	return ok
+}
+
+// A robotsStep refuses what the site's robots.txt forbids, and passes its Crawl-delay to the queue.
+type robotsStep struct {
 	Robots
-	queues []*queue // those beneath it
-	paced  *queue   // may be nil
-	next   step
+	maxWait time.Duration // by which a host can put off the next fetch
+	queues  []*queue      // those beneath it
+	paced   *queue        // may be nil
+	next    step
+}
+
+func (s *robotsStep) roundTrip(c *call, req *http.Request) result {
+	u := req.URL
+	isFile := u.Path == robots.Path && u.RawQuery == ""
+	if isFile || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || robots.IsFetch(req.Context()) {
+		return s.next.roundTrip(c, req)
+	}
+	if stop := s.check(c, req); stop.err != nil {
+		return stop
+	}
+	return s.next.roundTrip(c, req)
+}
+
+// check returns an error, and closes the body, unless the request may go on.
+func (s *robotsStep) check(c *call, req *http.Request) (stop result) {
+	allowed := false
+	defer func() {
+		if !allowed { // also after a panic in the fetch
+			closeBody(req.Body)
+		}
+	}()
+	u := req.URL
+	host := hostname.Canonical(u.Host)
+	from := robots.Origin{Scheme: u.Scheme, Host: host, Agent: s.UserAgent}
+	if _, port := hostname.Split(u.Host); u.Scheme == "http" && port == "443" || u.Scheme == "https" && port == "80" {
+		from.Host += ":" + port
+	}
+	home := c.held
+	if c.router.only == nil && home.Value.key != host { // groups and tenants read the host's one copy
+		home = c.router.table.Acquire(host)
+	} else {
+		home.Retain()
+	}
+	defer home.Drop()
+
+	file, stop := s.file(req.Context(), c, &home.Value.robots, from)
+	switch {
+	case stop.err != nil:
+		return stop
+	case file.Problem != nil:
+		why := fmt.Sprintf("%v, which cannot be had (%v): come back at RetryAt", ErrDisallowed, file.Problem)
+		return disallowed(c, why, s.retryAt(c, file))
+	case !file.Rules.Allows(u):
+		return disallowed(c, ErrDisallowed.Error()+": leave this URL out", time.Time{})
+	}
+	if s.paced != nil {
+		q := c.queues[s.paced.index]
+		q.setCrawlDelay(home.Value.robots.Delay(time.Now()), home.Value.key, req)
+		if e := c.router.epoch.Load(); e.number != c.epoch.number { // an update came while the call waited for the file
+			q.reviewCrawlDelay(c.state().key, e)
+		}
+	}
+	allowed = true
+	return stop
+}
+
+// retryAt returns when a file that could not be had can be fetched again, which is not during a pause.
+func (s *robotsStep) retryAt(c *call, file *robots.File) time.Time {
+	if s.paced == nil {
+		return file.Expires
+	}
+	return constraint.Later(file.Expires, c.queues[s.paced.index].host.Status().Pause.Until)
+}
+
+// file returns the origin's robots.txt, and waits for it if it must.
+func (s *robotsStep) file(ctx context.Context, c *call, cache *robots.Cache, from robots.Origin) (_ *robots.File, stop result) {
+	began := time.Now()
+	if file := cache.Fresh(from, began); file != nil {
+		return file, stop
+	}
+	if ctx.Err() != nil {
+		return nil, abandoned(ctx, c)
+	}
+	if refusal := foresee(c, s.queues, 0); refusal != nil {
+		return nil, refused(c, refusal)
+	}
+	file, err := cache.Fetch(ctx, from, robots.Source{Via: c.router, Context: robotsContext, MaxWait: s.maxWait, Refused: isRefusal})
+	if waited := time.Since(began); waited > 0 {
+		c.log.wait(byRobots, waited)
+	}
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return nil, result{err: newError(c, refusal.Err, refusal.RetryAt), Outcome: verdict.Outcome{Kind: verdict.Refused}}
+	}
+	if err != nil {
+		return nil, abandoned(ctx, c)
+	}
+	return file, stop
 }
 
 // robotsTimeout limits one attempt, so that a file that drips cannot hold its callers for ever.
@@ -54,110 +173,6 @@ func isRefusal(err error) bool {
 	return ok && !ours.RetryAt.IsZero()
 }
 
-func (g *robotsGuard) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
-	u := c.req.URL
-	isFile := u.Path == robots.Path && u.RawQuery == ""
-	if isFile || u.Scheme != "http" && u.Scheme != "https" || c.host == "" || robots.IsFetch(ctx) {
-		return g.next.roundTrip(ctx, c)
-	}
-	from := robots.Origin{Scheme: u.Scheme, Host: c.host, Agent: g.UserAgent}
-	if _, port := hostname.Split(u.Host); u.Scheme == "http" && port == "443" || u.Scheme == "https" && port == "80" {
-		from.Host += ":" + port
-	}
-	home := c.state
-	r, routed := c.entry.(*Router)
-	var began *epoch
-	if routed {
-		began = r.epoch.Load()
-	}
-	if routed && home.key != c.host { // groups and tenants read the host's one copy
-		held := r.table.Acquire(c.host)
-		defer held.Drop()
-		home = &held.Value
-	}
-	file, err := g.file(ctx, c, &home.robots, from)
-	switch {
-	case err != nil:
-		return nil, err
-	case file.Problem != nil:
-		why := fmt.Sprintf("%v, which cannot be had (%v): come back at RetryAt", ErrDisallowed, file.Problem)
-		return nil, c.disallow(&reason{why, []error{ErrDisallowed}}, g.retryAt(c, file))
-	case !file.Rules.Allows(u):
-		return nil, c.disallow(&reason{ErrDisallowed.Error() + ": leave this URL out", []error{ErrDisallowed}}, time.Time{})
-	}
-	if g.paced != nil {
-		c.lanes[g.paced.index].gate.Space(home.robots.Delay(time.Now()), home.key)
-		if routed && r.epoch.Load() != began { // an update came while the call waited for the file
-			c.state.dropCrawlDelay(began, r.epoch.Load())
-		}
-	}
-	return g.next.roundTrip(ctx, c)
-}
-
-// dropCrawlDelay ends the state's Crawl-delay if the host that asked for it no longer
-// has a Robots layer. In a group, that need not be the host of the state's sample request.
-func (s *state) dropCrawlDelay(old, current *epoch) {
-	lanes, _, path := s.sample()
-	name, _ := splitKey(s.key)
-	for _, l := range lanes {
-		status := l.gate.Status()
-		if status.Spacing == 0 {
-			continue
-		}
-		host := status.SpacedFor
-		req := sampleRequest(host, path)
-		before, after := old.routing.route(host, req), current.routing.route(host, req)
-		if after == nil || after.robots {
-			continue
-		}
-		// The path may be another host's, and lead to a rule that never had a part in the delay.
-		if after.key(host, req) == name || before != nil && before.robots {
-			l.gate.Space(0, host)
-		}
-	}
-}
-
-// retryAt returns when a file that could not be had can be fetched again, which is not during a pause.
-func (g *robotsGuard) retryAt(c *call, file *robots.File) time.Time {
-	if g.paced != nil {
-		if until := c.lanes[g.paced.index].gate.Status().PausedUntil; until.After(file.Expires) {
-			return until
-		}
-	}
-	return file.Expires
-}
-
-// file returns the origin's robots.txt, and waits for it if it must.
-func (g *robotsGuard) file(ctx context.Context, c *call, cache *robots.Cache, from robots.Origin) (*robots.File, error) {
-	began := time.Now()
-	if file := cache.Fresh(from, began); file != nil {
-		return file, nil
-	}
-	if ctx.Err() != nil {
-		return nil, c.abandon(ctx)
-	}
-	if err := c.foresee(g.queues, 0); err != nil {
-		return nil, err
-	}
-	file, err := cache.Fetch(ctx, from, robots.Source{Via: c.entry, Context: robotsContext, MaxWait: c.capped(robots.Life), Refused: isRefusal})
-	refusal, refused := errors.AsType[*Error](err)
-	abandoned := err != nil && !refused
-	if waited := time.Since(began); waited > 0 || abandoned {
-		c.noteWait(byRobots, waited)
-	}
-	switch {
-	case abandoned:
-		return nil, c.abandon(ctx)
-	case refused:
-		c.outcome.Kind = verdict.Refused
-		return nil, c.fail(refusal.Err, refusal.RetryAt)
-	}
-	return file, nil
-}
-
-func (c *call) disallow(why error, retryAt time.Time) error {
-	err := c.fail(why, retryAt)
-	c.outcome.Kind = verdict.Refused
-	c.note(Event{Kind: EventRefused, Cause: byRobots, Wait: max(time.Until(retryAt), 0), Err: err})
-	return err
+func disallowed(c *call, why string, retryAt time.Time) result {
+	return refusedFor(c, byRobots, newError(c, &reason{why, []error{ErrDisallowed}}, retryAt))
 }

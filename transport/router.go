@@ -2,70 +2,26 @@ package transport
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"hash/maphash"
 	"net/http"
+	"slices"
+	"strings"
 	"sync"
-	"sync/atomic"
+	"time"
 
 	"github.com/polite/polite/internal/cookies"
+	"github.com/polite/polite/internal/deadline"
+	"github.com/polite/polite/internal/fleet"
+	"github.com/polite/polite/internal/hostname"
 	"github.com/polite/polite/internal/setting"
+	"github.com/polite/polite/internal/verdict"
 )
 
 // A Routing picks the layers for a request, given its host in canonical form.
 // Routes that lead to one state should agree on its limits.
 type Routing func(host string, req *http.Request) *Route
-
-// A Router is a RoundTripper that gives each host its own state: queue, limits,
-// pause, breaker and retry budget. Spellings of a name are one host, over http
-// or https; another port is another host. A [Scope] layer changes what shares a state.
-type Router struct {
-	base   http.RoundTripper
-	client *http.Client // whose jar gets the cookies of retried responses; may be nil
-	seed   maphash.Seed
-	table  table
-	spares spares
-
-	updating sync.Mutex
-	epoch    atomic.Pointer[epoch]
-}
-
-// NewRouter returns a router over base, or over [http.DefaultTransport] if base is nil.
-//
-// From maxHosts states on (zero means 100,000), idle ones are dropped, those
-// with least to remember first. Busy and paused ones stay, so the limit is soft.
-// A state that has been idle for 10 minutes with nothing to remember always goes.
-func NewRouter(base http.RoundTripper, maxHosts int, routing Routing) *Router {
-	r := &Router{base: orDefault(base), seed: maphash.MakeSeed()}
-	r.table.setUp(cmp.Or(maxHosts, setting.MaxHosts))
-	r.epoch.Store(&epoch{routing: routing, number: 1})
-	r.spares.timers.Describe = describeTimeout
-	r.base, r.client = cookies.Split(r.base)
-	return r
-}
-
-// RoundTrip implements [http.RoundTripper].
-func (r *Router) RoundTrip(req *http.Request) (*http.Response, error) {
-	host, err := hostOf(req)
-	if err != nil {
-		return nil, err
-	}
-	e := r.epoch.Load()
-	route := e.routing.route(host, req)
-	if route == nil {
-		closeBody(req.Body)
-		return nil, fmt.Errorf("polite: %s: no route: have the Routing return one from NewRoute", host)
-	}
-	c := r.spares.call()
-	c.req, c.host, c.entry, c.base, c.route = req, host, r, r.base, route
-	c.client = r.client
-	r.settle(c, e, route)
-	defer func() {
-		r.table.Release(c.held, c.answered)
-		c.recycle()
-	}()
-	return c.run()
-}
 
 func (routing Routing) route(host string, req *http.Request) *Route {
 	if routing != nil {
@@ -76,20 +32,141 @@ func (routing Routing) route(host string, req *http.Request) *Route {
 	return nil
 }
 
-// settle counts c into its state.
-func (r *Router) settle(c *call, e *epoch, route *Route) {
-	key := route.key(c.host, c.req)
-	c.held = r.table.Acquire(key)
-	c.state = &c.held.Value
-	c.lanes = c.state.enter(visit{route, e.number, c.host, c.req.URL.Path})
-	c.layout = e.layout
-	for _, old := range e.past {
-		old.bequeath(c, key)
+// A Router is a RoundTripper that gives each host its own state: queue, limits,
+// pause, breaker and retry budget. Spellings of a name are one host, over http
+// or https; another port is another host. A [Scope] layer changes what shares a state.
+type Router struct {
+	base   http.RoundTripper
+	client *http.Client // whose jar gets the cookies of retried responses; may be nil
+	seed   maphash.Seed
+	directory
+
+	// These pools belong to one router, because a timer cannot move between synctest bubbles.
+	calls  sync.Pool
+	timers deadline.Pool
+}
+
+// NewRouter returns a router over base, or over [http.DefaultTransport] if base is nil.
+//
+// From maxHosts states on (zero means 100,000), idle ones are dropped, those
+// with least to remember first. Busy and paused ones stay, so the limit is soft.
+// A state that has been idle for 10 minutes with nothing to remember always goes.
+func NewRouter(base http.RoundTripper, maxHosts int, routing Routing) *Router {
+	if base == nil {
+		base = http.DefaultTransport
 	}
+	r := &Router{seed: maphash.MakeSeed()}
+	r.base, r.client = cookies.Split(base)
+	r.timers.Describe = describeTimeout
+	r.table.setUp(cmp.Or(maxHosts, setting.MaxHosts))
+	r.epoch.Store(&epoch{routing: routing, number: 1})
+	return r
+}
+
+// Share makes r share the rate, concurrency, pause, ban and learned rate of each
+// state with the other users of store. Breakers stay its own. Call it before first use.
+func (r *Router) Share(store Store) { r.table.store = newStoreWatch(store) }
+
+var errNoURL = errors.New("polite: the request has no URL: make it with http.NewRequest")
+
+// RoundTrip implements [http.RoundTripper].
+func (r *Router) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.URL == nil {
+		closeBody(req.Body)
+		return nil, errNoURL
+	}
+	host, e := hostname.Canonical(req.URL.Host), r.epoch.Load()
+	route := e.routing.route(host, req)
+	if route == nil {
+		closeBody(req.Body)
+		return nil, fmt.Errorf("polite: %s: no route: have the Routing return one from NewRoute", host)
+	}
+	c := r.newCall(req, host, route, r.bind(e, route, host, req))
+	c.log.meter.CallBegan()
+
+	var ended time.Time
+	returned := false
+	defer func() {
+		if !returned { // a hook has panicked
+			c.log.closeLatest()
+		}
+		if ended.IsZero() {
+			ended = c.log.end(&result{Outcome: verdict.Outcome{Kind: verdict.Permanent}})
+		}
+		r.endCall(c, ended)
+	}()
+	res := c.run(route.top)
+	ended = c.log.end(&res)
+	c.log.flush()
+	returned = true
+	return res.resp, res.err
+}
+
+// newCall returns a call, which takes over the binding.
+func (r *Router) newCall(req *http.Request, host string, route *Route, b binding) *call {
+	c, ok := r.calls.Get().(*call)
+	if !ok {
+		c = new(call)
+	}
+	c.req, c.routed, c.host, c.router, c.route, c.binding = req, req, host, r, route, b
+	l := &c.log
+	l.req, l.host, l.meter, l.observe, l.store, l.uncounted = req, host, &c.state().meter, route.observe, r.table.store, verdict.Refused
+	if l.observe != nil {
+		l.began = time.Now()
+	}
+	return c
+}
+
+func (r *Router) endCall(c *call, now time.Time) {
+	r.table.Release(c.held, now)
+	*c = call{}
+	r.calls.Put(c)
+}
+
+// Update replaces the routing. Every state takes its new limits at once, for
+// waiting calls too, and keeps what it has learned. To find them, the routing is shown
+// the request of a waiting call or, where none waits, the method and URL path of an earlier one.
+//
+// Set rescoped unless every request has the same [Scope] as before. Waiting
+// calls then move to their new states, which take on the old ones' pauses.
+func (r *Router) Update(routing Routing, rescoped bool) { r.update(routing, rescoped) }
+
+// Resume lifts the pauses and closes the breakers of the named hosts, in
+// canonical form, or groups, with all their tenants, and in every process that shares them.
+func (r *Router) Resume(names ...string) {
+	names = r.withOrigins(names)
+	if store := r.table.store; store != nil {
+		for _, name := range names {
+			store.Resume(fleet.Scope{Name: name})
+			store.Resume(fleet.Scope{Name: name, Group: true})
+		}
+	}
+	r.resume(names)
+}
+
+// Stats returns the present state of all hosts. It locks one at a time, and so stalls no traffic.
+func (r *Router) Stats() Stats {
+	now := time.Now()
+	stats := Stats{Total: blankStats()}
+	states := r.table.Snapshot(func() { stats.Total.setCounts(r.table.retired.Read(now)) })
+	slices.SortFunc(states, func(a, b *state) int { return strings.Compare(a.key, b.key) })
+	stats.Hosts = make([]HostStats, 0, len(states))
+	for _, s := range states {
+		h := statsOf(s, now)
+		if h.Breaker == "" && h.Calls == 0 {
+			continue // it only holds a robots.txt
+		}
+		if h.Tenant != "" { // hashed again, with a secret, so that nobody can test guesses at a password against it
+			h.Tenant = fmt.Sprintf("%012x", maphash.String(r.seed, h.Tenant)>>16)
+		}
+		stats.Hosts = append(stats.Hosts, h)
+		stats.Total.add(&h)
+	}
+	return stats
 }
 
 // Unwrap returns the base.
 func (r *Router) Unwrap() http.RoundTripper { return r.base }
 
 // CloseIdleConnections closes the base's idle connections, if it can.
-func (r *Router) CloseIdleConnections() { closeIdle(r.base) }
+func (r *Router) CloseIdleConnections() { (&http.Client{Transport: r.base}).CloseIdleConnections() }

@@ -5,7 +5,9 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"net/http"
+	"strings"
 
+	"github.com/polite/polite/internal/fleet"
 	"github.com/polite/polite/internal/setting"
 )
 
@@ -18,11 +20,7 @@ type Scope struct {
 	SplitBy []string
 }
 
-func (l Scope) over(next step, r *Route) step {
-	r.scope = Scope{l.Group, setting.HeaderNames(l.SplitBy)}
-	r.groupKey = groupMark + l.Group
-	return next
-}
+func (Scope) over(next step, _ *builder) step { return next }
 
 // A state's key is its host, or groupMark and its group, and then, if it is
 // split, tenantMark and the hash. Neither mark can be part of a host or a group.
@@ -31,26 +29,59 @@ const (
 	tenantMark = "\x02"
 )
 
-// key returns the key of the state for req.
-func (r *Route) key(host string, req *http.Request) string {
-	key := host
-	if r.scope.Group != "" {
-		key = r.groupKey
+// A scope is a Scope made ready to give keys.
+type scope struct {
+	groupKey string // empty without a group
+	splitBy  []string
+}
+
+func newScope(l Scope) scope {
+	s := scope{splitBy: setting.HeaderNames(l.SplitBy)}
+	if l.Group != "" {
+		s.groupKey = groupMark + l.Group
 	}
-	if len(r.scope.SplitBy) == 0 {
-		return key
+	return s
+}
+
+// name returns the key of the host or its group, without a tenant.
+func (s *scope) name(host string) string {
+	if s.groupKey != "" {
+		return s.groupKey
+	}
+	return host
+}
+
+// key returns the key of the state for req.
+func (s *scope) key(host string, req *http.Request) string {
+	if len(s.splitBy) == 0 {
+		return s.name(host)
 	}
 	values := make([]byte, 0, 256)
 	found := false
-	for _, name := range r.scope.SplitBy {
+	for _, name := range s.splitBy {
 		for _, v := range req.Header[name] {
 			values, found = append(binary.AppendUvarint(values, uint64(len(v))+1), v...), true
 		}
 		values = append(values, 0)
 	}
 	if !found {
-		return key
+		return s.name(host)
 	}
 	sum := sha256.Sum256(values)
-	return key + tenantMark + string(hex.AppendEncode(make([]byte, 0, 32), sum[:16]))
+	return s.name(host) + tenantMark + string(hex.AppendEncode(make([]byte, 0, 32), sum[:16]))
+}
+
+// scopeOf returns a state's key without its tenant.
+func scopeOf(key string) string {
+	scope, _, _ := strings.Cut(key, tenantMark)
+	return scope
+}
+
+// nameOf returns the host or group in a state's key.
+func nameOf(key string) string { return strings.TrimPrefix(scopeOf(key), groupMark) }
+
+// splitKey takes a state's key apart.
+func splitKey(key string) fleet.Key {
+	_, tenant, _ := strings.Cut(key, tenantMark)
+	return fleet.Key{Scope: fleet.Scope{Name: nameOf(key), Group: strings.HasPrefix(key, groupMark)}, Tenant: tenant}
 }

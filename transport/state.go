@@ -1,147 +1,210 @@
 package transport
 
 import (
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/polite/polite/internal/constraint"
 	"github.com/polite/polite/internal/hint"
+	"github.com/polite/polite/internal/hostgate"
 	"github.com/polite/polite/internal/hosts"
 	"github.com/polite/polite/internal/meter"
 	"github.com/polite/polite/internal/robots"
 )
 
-// A state is what the layers remember of one host.
+// A state is what the layers remember of one host, group or tenant. Each part belongs to one layer.
 type state struct {
 	key    string
-	store  *storeWatch
-	budget budget
-	robots robots.Cache
+	budget budget       // Retry's
+	robots robots.Cache // Robots'
+	clock  hint.Clock   // RateLimit's
 	meter  meter.Meter
-	clock  hint.Clock
 
-	// Until when the bucket of an evicted state of this key lacks tokens, in Unix nanoseconds, or zero. The first lane takes it on.
-	owedUntil int64
-
-	mu    sync.Mutex
-	lanes []*lane // one for each queue of its routes; only ever appended to
-
-	// The epoch that its limits are from, and a request that led here, by which an update finds the next ones.
-	epoch      uint64
-	host, path string
+	mu      sync.Mutex
+	queues  []*queueState      // one for each queue of its routes; only ever appended to
+	epoch   uint64             // of the latest call that has given it its limits
+	sample  sample             // of that call's request
+	waiting map[*call]struct{} // in its queues; nil if none is
 }
 
-// A visit is a request's route to a state.
-type visit struct {
-	route      *Route
-	epoch      uint64
-	host, path string
+// configure gives the state the limits of a request's route, unless it has those of that epoch or a later one.
+func (s *state) configure(t *table, route *Route, epoch uint64, host string, req *http.Request) []*queueState {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.epoch < epoch || len(s.queues) < len(route.queues) {
+		s.sample = newSample(s.key, host, req)
+		s.applyLocked(t, route)
+		s.epoch = max(s.epoch, epoch)
+	}
+	return s.queues
 }
 
-// maxSamplePath bounds what a state keeps of a path.
-const maxSamplePath = 256
-
-// splitKey takes a state's key apart.
-func splitKey(key string) (scope, tenant string) {
-	scope, tenant, _ = strings.Cut(key, tenantMark)
-	return scope, tenant
+// reconfigure gives the state the limits of a route in a new epoch, until its next call brings its own.
+func (s *state) reconfigure(t *table, route *Route, epoch uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.epoch < epoch {
+		s.applyLocked(t, route)
+	}
 }
 
-func (s *state) name() string { return nameOf(s.key) }
-
-// nameOf returns the host or group in a state's key.
-func nameOf(key string) string {
-	scope, _ := splitKey(key)
-	return strings.TrimPrefix(scope, groupMark)
+func (s *state) applyLocked(t *table, route *Route) {
+	for i, q := range route.queues {
+		if i < len(s.queues) {
+			s.queues[i].configure(q, route.observe)
+		} else {
+			s.queues = append(s.queues, t.newQueueState(s.key, q, route.observe))
+		}
+	}
 }
 
-// configureLocked gives the state the limits of v's route, unless it has them or newer ones.
-func (s *state) configureLocked(v visit) {
-	if len(s.lanes) >= len(v.route.queues) && s.epoch >= v.epoch {
+func (s *state) queueStates() []*queueState {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.queues
+}
+
+// setWaiting notes that c begins or ceases to wait in one of the state's queues.
+func (s *state) setWaiting(c *call, waiting bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case !waiting && len(s.waiting) == 1:
+		s.waiting = nil
+	case !waiting:
+		delete(s.waiting, c)
+	case s.waiting == nil:
+		s.waiting = map[*call]struct{}{c: {}}
+	default:
+		s.waiting[c] = struct{}{}
+	}
+}
+
+// request returns a request by which an update can find the state's new route: a whole copy of
+// a waiting call's if there is one, and otherwise its sample. It is nil if the state has no limits.
+func (s *state) request() (host string, req *http.Request, whole bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c := range s.waiting {
+		return c.host, c.routed.Clone(context.WithoutCancel(c.routed.Context())), true
+	}
+	if len(s.queues) == 0 {
+		return "", nil, false
+	}
+	return s.sample.host, s.sample.request(), false
+}
+
+// A handover is what one queue of a state leaves to the states that take over its requests.
+type handover struct {
+	pause constraint.PauseState
+	debt  hostgate.Debt
+}
+
+// lastEnds returns when the last pause ends, and when nothing is left to hand on. Either may be zero.
+func lastEnds(handovers []handover) (paused, all time.Time) {
+	for _, h := range handovers {
+		paused = constraint.Later(paused, h.pause.Until)
+		all = constraint.Later(all, constraint.Later(paused, h.debt.Until()))
+	}
+	return paused, all
+}
+
+func (s *state) handovers() (all []handover) {
+	for _, q := range s.queueStates() {
+		status := q.host.Status()
+		all = append(all, handover{status.Pause, status.Debt})
+	}
+	return all
+}
+
+// inherit takes on the pauses or the debts of another state's queues, or both.
+func (s *state) inherit(from []handover, pauses, debts bool) {
+	queues := s.queueStates()
+	if len(queues) == 0 {
 		return
 	}
-	s.epoch, s.host, s.path = v.epoch, s.key, strings.Clone(v.path[:min(len(v.path), maxSamplePath)])
-	if v.host != s.key {
-		s.host = strings.Clone(v.host)
-	}
-	for i, q := range v.route.queues {
-		if i == len(s.lanes) {
-			l := new(lane)
-			l.gate.Guard = &l.breaker
-			if s.store != nil && i == 0 {
-				l.gate.Share(s.store, s.fleetKey())
-			}
-			s.lanes = append(s.lanes, l)
+	for i, h := range from {
+		if !pauses {
+			h.pause = constraint.PauseState{}
 		}
-		l := s.lanes[i]
-		l.observe.Store(&Observe{v.route.observe.Logger, v.route.observe.OnEvent})
-		l.breaker.Configure(q.breaker)
-		l.gate.SetLimits(q.limits)
-		if s.owedUntil != 0 {
-			l.gate.Owe(time.Unix(0, s.owedUntil))
-			s.owedUntil = 0
+		if !debts {
+			h.debt = hostgate.Debt{}
 		}
-		if !v.route.robots {
-			l.gate.Space(0, s.host)
-		}
+		queues[min(i, len(queues)-1)].host.Inherit(h.pause, h.debt)
 	}
 }
 
-func (s *state) update(v visit) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.configureLocked(v)
+func (s *state) paused() bool {
+	return slices.ContainsFunc(s.handovers(), func(h handover) bool { return !h.pause.Until.IsZero() })
 }
 
-func (s *state) sample() (lanes []*lane, host, path string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.lanes, s.host, s.path
+func (s *state) resume() {
+	s.robots.ForgetFailures()
+	for _, q := range s.queueStates() {
+		q.breaker.Reset()
+		q.host.Resume()
+	}
 }
 
-// enter returns the lanes for v.
-func (s *state) enter(v visit) []*lane {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.configureLocked(v)
-	return s.lanes
-}
-
-// What would be lost with a state, from least to most.
+// What would be lost with a state, from the least to the most.
 const (
-	setbacks = hosts.Nothing + 1 + iota // recent failures, or spent retries
-	robotsFiles
-	spentTokens // a new bucket would grant a burst
-	lessons     // a learned rate, a quota or a ban
-	openBreaker
+	worthSetbacks hosts.Worth = iota + 1 // recent failures, or spent retries
+	worthRobotsFiles
+	worthSpentTokens
+	worthLessons // a learned rate, a quota or a ban
+	worthOpenBreaker
 )
 
 func (s *state) worth(now time.Time) hosts.Worth {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	m := hosts.Nothing
-	if !s.budget.full() {
-		m = setbacks
-	}
-	if s.robots.Holds(now) {
-		m = robotsFiles
-	}
-	for _, l := range s.lanes {
-		gate := l.gate.Status()
-		if gate.InFlight > 0 || !gate.PausedUntil.IsZero() {
-			return hosts.Pinned
-		}
-		if !gate.RestedAt.IsZero() {
-			m = max(m, spentTokens)
-		}
-		if gate.Learned {
-			m = max(m, lessons)
-		}
-		if until, open := l.breaker.Concern(); now.Sub(until) < hosts.IdleLife {
-			if m = max(m, setbacks); open {
-				m = max(m, openBreaker)
-			}
+	worth := hosts.Nothing
+	add := func(has bool, w hosts.Worth) {
+		if has {
+			worth = max(worth, w)
 		}
 	}
-	return m
+	add(!s.budget.full(), worthSetbacks)
+	add(s.robots.Holds(now), worthRobotsFiles)
+	for _, q := range s.queueStates() {
+		status := q.host.Status()
+		add(status.InFlight > 0 || !status.Pause.Until.IsZero(), hosts.Pinned)
+		add(!status.Debt.Until().IsZero(), worthSpentTokens)
+		add(status.Learned, worthLessons)
+		if until, open := q.breaker.Concern(); now.Sub(until) < hosts.IdleLife {
+			add(true, worthSetbacks)
+			add(open, worthOpenBreaker)
+		}
+	}
+	return worth
+}
+
+// maxSamplePath bounds what a sample keeps of a path.
+const maxSamplePath = 256
+
+// A sample is as much of a request as is kept after its call, to be routed again at an update.
+type sample struct {
+	method, host, path string
+	plain              bool // its scheme is http
+}
+
+// newSample copies what it keeps, since that may be part of a long URL. It shares key's memory where it can.
+func newSample(key, host string, req *http.Request) sample {
+	path := req.URL.Path
+	s := sample{methodOf(req), key, strings.Clone(path[:min(len(path), maxSamplePath)]), req.URL.Scheme == "http"}
+	if host != key {
+		s.host = strings.Clone(host)
+	}
+	return s
+}
+
+func (s *sample) request() *http.Request {
+	u := &url.URL{Scheme: "https", Host: s.host, Path: s.path}
+	if s.plain {
+		u.Scheme = "http"
+	}
+	return &http.Request{Method: s.method, URL: u, Host: s.host, Header: http.Header{}}
 }

@@ -1,16 +1,15 @@
 package transport
 
 import (
-	"fmt"
-	"hash/maphash"
+	"cmp"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/polite/polite/breaker"
+	"github.com/polite/polite/internal/constraint"
+	"github.com/polite/polite/internal/hostgate"
 	"github.com/polite/polite/internal/meter"
-	"github.com/polite/polite/internal/verdict"
-	"github.com/polite/polite/limiter"
 )
 
 // Stats is a snapshot of a [Router]. It may gain fields.
@@ -70,25 +69,21 @@ type Waits struct {
 
 // The causes of waits that are not the queue's.
 const (
-	backoff  = "backoff"
-	byRobots = "robots"
+	byBackoff = "backoff"
+	byRobots  = "robots"
 )
 
-var waitCauses = [...]string{"rate", "concurrency", "pause", "blocked", "breaker", "quota", byRobots, backoff, "store"}
+// waitCauses names the fields of Waits, in order.
+var waitCauses = [...]string{"rate", "concurrency", "pause", "blocked", "breaker", "quota", byRobots, byBackoff, "store"}
 
 func (w *Waits) fields() [len(waitCauses)]*time.Duration {
 	return [...]*time.Duration{&w.Rate, &w.Concurrency, &w.Pause, &w.Blocked, &w.Breaker, &w.Quota, &w.Robots, &w.Backoff, &w.Store}
 }
 
-func (w *Waits) of(cause string) *time.Duration {
-	return w.fields()[slices.Index(waitCauses[:], cause)]
-}
-
-func (w *Waits) add(other *Waits) {
-	sums := w.fields()
-	for i, d := range other.fields() {
-		*sums[i] += min(*d, math.MaxInt64-*sums[i]) // 100,000 waiters fill a Duration in a day
-	}
+// addTo adds d to the field with the given index.
+func (w *Waits) addTo(field int, d time.Duration) {
+	sum := w.fields()[field]
+	*sum += min(d, math.MaxInt64-*sum) // 100,000 waiters fill a Duration in a day
 }
 
 // SuccessRate returns the share of the calls that have ended that succeeded, or 1 if none has.
@@ -110,75 +105,54 @@ func share(succeeded, failed int64) float64 {
 	return float64(succeeded) / float64(succeeded+failed)
 }
 
-// Stats returns the present state of all hosts. It locks one at a time, and so stalls no traffic.
-func (r *Router) Stats() Stats {
-	now := time.Now()
-	states, total := r.table.census(now)
-	slices.SortFunc(states, func(a, b *state) int { return strings.Compare(a.key, b.key) })
-	stats := Stats{Total: total, Hosts: make([]HostStats, 0, len(states))}
-	for _, s := range states {
-		if h := s.stats(now); h.Breaker != "" || h.Calls > 0 { // otherwise it only holds a robots.txt
-			if h.Tenant != "" { // hashed again, with a secret, so that nobody can test guesses at a password against it
-				h.Tenant = fmt.Sprintf("%012x", maphash.String(r.seed, h.Tenant)>>16)
-			}
-			stats.Hosts = append(stats.Hosts, h)
-			stats.Total.add(&h)
-		}
-	}
-	return stats
-}
-
 func blankStats() HostStats { return HostStats{Rate: Off, ConfiguredRate: Off, QuotaLeft: -1} }
+
+func statsOf(s *state, now time.Time) HostStats {
+	h := blankStats()
+	key := splitKey(s.key)
+	h.Host, h.Group, h.Tenant = key.Name, key.Group, key.Tenant
+	h.setCounts(s.meter.Read(now))
+	for _, q := range s.queueStates() {
+		h.addGate(q.host.Status())
+		h.addBreaker(&q.breaker, now)
+	}
+	return h
+}
 
 func (s *HostStats) setCounts(r meter.Reading) {
 	s.Calls, s.Succeeded, s.Failed, s.Refused = r.Calls, r.Succeeded, r.Failed, r.Refused
 	s.Attempts, s.Retries, s.Throttled = r.Attempts, r.Retries, r.Throttled
 	for _, w := range r.Waits {
-		*s.Waited.of(w.Cause) = w.For
+		s.Waited.addTo(max(slices.Index(waitCauses[:], w.Cause), 0), w.For) // a cause without a field counts as Rate
 	}
 	for i, sample := range r.Recent {
 		s.Recent[i] = Sample(sample)
 	}
 }
 
-func (s *state) stats(now time.Time) HostStats {
-	h := blankStats()
-	key := s.fleetKey()
-	h.Host, h.Group, h.Tenant = key.Name, key.Group, key.Tenant
-	h.setCounts(s.meter.Read(now))
-	lanes, _, _ := s.sample()
-	if len(lanes) == 0 {
-		return h
+// addGate takes in the gate of one of the state's queues. Where there are several, the tightest counts.
+func (s *HostStats) addGate(g hostgate.Status) {
+	s.InFlight, s.Queued = max(s.InFlight, g.InFlight), s.Queued+g.Queued
+	s.Rate, s.ConfiguredRate = s.Rate.lower(g.Rate), s.ConfiguredRate.lower(g.SetRate)
+	s.LearnedRate = s.LearnedRate.lower(g.LearnedRate)
+	if g.Pause.Until.After(s.PausedUntil) {
+		s.PausedUntil, s.PauseCause = g.Pause.Until, pauseName(g.Pause.Cause)
 	}
-	gate := lanes[0].gate.Status()
-	h.InFlight, h.Queued, h.QuotaLeft, h.QuotaReset = gate.InFlight, gate.Queued, gate.QuotaLeft, gate.QuotaReset
-	h.Rate, h.ConfiguredRate, h.LearnedRate = orOff(gate.Rate), orOff(gate.SetRate), Rate(gate.LearnedRate)
-	if h.PausedUntil = gate.PausedUntil; !h.PausedUntil.IsZero() {
-		h.PauseCause = pauseName(gate.PauseCause)
+	if uint64(g.QuotaLeft) < uint64(s.QuotaLeft) { // unsigned puts unknown last
+		s.QuotaLeft, s.QuotaReset = g.QuotaLeft, g.QuotaReset
 	}
-	switch since, until, probing := lanes[0].breaker.Hold(now); {
+}
+
+// addBreaker takes in the breaker of one of the state's queues. Where there are several, the most open counts.
+func (s *HostStats) addBreaker(b *breaker.Breaker, now time.Time) {
+	switch since, until, probing := b.Hold(now); {
 	case since.IsZero():
-		h.Breaker = "closed"
-	case probing || !now.Before(until):
-		h.Breaker = "half-open"
-	default:
-		h.Breaker, h.ProbeAt = "open", until
+		s.Breaker = cmp.Or(s.Breaker, "closed")
+	case !probing && now.Before(until):
+		s.Breaker, s.ProbeAt = "open", constraint.Later(s.ProbeAt, until)
+	case s.Breaker != "open":
+		s.Breaker = "half-open"
 	}
-	return h
-}
-
-func pauseName(cause limiter.Cause) string {
-	if cause == limiter.ByPause {
-		return verdict.Throttled.Cause()
-	}
-	return refusals[cause].name
-}
-
-func orOff(rate float64) Rate {
-	if rate == 0 {
-		return Off
-	}
-	return Rate(rate)
 }
 
 func (s *HostStats) add(h *HostStats) {
@@ -191,7 +165,9 @@ func (s *HostStats) add(h *HostStats) {
 	s.Throttled += h.Throttled
 	s.InFlight += h.InFlight
 	s.Queued += h.Queued
-	s.Waited.add(&h.Waited)
+	for i, d := range h.Waited.fields() {
+		s.Waited.addTo(i, *d)
+	}
 	for i, r := range h.Recent {
 		s.Recent[i].add(r)
 	}

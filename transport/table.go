@@ -1,8 +1,13 @@
 package transport
 
 import (
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
 	"time"
 
+	"github.com/polite/polite/internal/hostgate"
 	"github.com/polite/polite/internal/hosts"
 	"github.com/polite/polite/internal/meter"
 )
@@ -10,36 +15,83 @@ import (
 // A table holds a Router's states, and what the evicted ones leave behind.
 type table struct {
 	hosts.Table[state]
-	store   *storeWatch              // nil unless the states are shared
-	debts   hosts.Expiring[struct{}] // until when the buckets of evicted states lack tokens
-	retired meter.Meter              // the sum of the evicted states
+	store   *storeWatch           // nil unless the states are shared
+	debts   hosts.Expiring[int64] // of evicted queues: until when their buckets lack tokens, and when their gaps end
+	retired meter.Meter           // the sum of the evicted states
+
+	mu      sync.Mutex
+	tenants map[string]map[*state]struct{} // by host or group
 }
 
 func (t *table) setUp(limit int) {
-	t.Limit, t.Init, t.Worth, t.Evicted = limit, t.initState, (*state).worth, t.retire
+	t.Limit, t.Init, t.Worth, t.Evicted = limit, t.add, (*state).worth, t.retire
+	t.tenants = map[string]map[*state]struct{}{}
 }
 
-func (t *table) initState(key string, s *state) {
-	s.key, s.store = key, t.store
-	if _, until, ok := t.debts.Take(key); ok {
-		s.owedUntil = until.UnixNano()
+func (t *table) add(key string, s *state) {
+	s.key = key
+	if key == scopeOf(key) {
+		return
 	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	name := nameOf(key)
+	if t.tenants[name] == nil {
+		t.tenants[name] = map[*state]struct{}{}
+	}
+	t.tenants[name][s] = struct{}{}
 }
 
 func (t *table) retire(s *state) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	owedUntil := time.Unix(0, s.owedUntil)
-	if len(s.lanes) > 0 {
-		owedUntil = s.lanes[0].gate.Status().RestedAt
+	for i, q := range s.queueStates() {
+		debt := q.host.Status().Debt
+		t.debts.Put(s.key+tenantMark+queueSuffix(i), debt.Until(), debt.GapEnd.UnixMicro())
 	}
-	t.debts.Put(s.key, owedUntil, struct{}{})
 	t.retired.Absorb(&s.meter)
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	name := nameOf(s.key)
+	delete(t.tenants[name], s)
+	if len(t.tenants[name]) == 0 {
+		delete(t.tenants, name)
+	}
 }
 
-// census returns the states and the counts of all earlier ones, with none in both or neither.
-func (t *table) census(now time.Time) ([]*state, HostStats) {
-	retired := blankStats()
-	states := t.Snapshot(func() { retired.setCounts(t.retired.Read(now)) })
-	return states, retired
+// named returns the states of a host or group, with those of all its tenants.
+func (t *table) named(name string) []*state {
+	t.mu.Lock()
+	states := slices.Collect(maps.Keys(t.tenants[name]))
+	t.mu.Unlock()
+	for _, key := range [...]string{name, groupMark + name} {
+		if e := t.Find(key); e != nil {
+			states = append(states, &e.Value)
+			e.Drop()
+		}
+	}
+	return states
+}
+
+// newQueueState makes a state's part for the queue with the given index, with any debt that an evicted one left.
+func (t *table) newQueueState(key string, q *queue, observe *Observe) *queueState {
+	var sharing *hostgate.Sharing
+	if t.store != nil {
+		sharing = &hostgate.Sharing{Store: t.store, Key: splitKey(key)}
+		sharing.Key.Tenant += queueSuffix(q.index)
+	}
+	s := new(queueState)
+	s.host.Init(&s.breaker, sharing)
+	s.configure(q, observe)
+	if gapEnd, fullAt, ok := t.debts.Take(key + tenantMark + queueSuffix(q.index)); ok {
+		s.host.Owe(hostgate.Debt{FullAt: fullAt, GapEnd: time.UnixMicro(gapEnd)})
+	}
+	return s
+}
+
+// queueSuffix tells the queues of one state apart. The innermost, which is usually the only one, has none.
+func queueSuffix(index int) string {
+	if index == 0 {
+		return ""
+	}
+	return "q" + strconv.Itoa(index)
 }

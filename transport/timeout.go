@@ -2,7 +2,6 @@ package transport
 
 import (
 	"cmp"
-	"context"
 	"net/http"
 	"time"
 
@@ -28,11 +27,10 @@ type Timeouts struct {
 	Total time.Duration
 }
 
-func (l Timeouts) over(next step, r *Route) step {
-	r.total = cmp.Or(l.Total, Off)
+func (l Timeouts) over(next step, _ *builder) step {
 	limits := &attemptLimits{l, l.limits(http.MethodGet), l.limits(http.MethodPost)}
 	if s, ok := next.(*sender); ok && s.limits == nil {
-		s.limits = limits
+		s.limits = limits // one timer then serves both
 		return s
 	}
 	return &attemptTimer{limits, next}
@@ -49,6 +47,7 @@ type attemptLimits struct {
 	forReads, forOthers *deadline.Limits
 }
 
+// of returns the limits for an attempt of c. l may be nil.
 func (l *attemptLimits) of(c *call) *deadline.Limits {
 	switch {
 	case l == nil:
@@ -61,16 +60,21 @@ func (l *attemptLimits) of(c *call) *deadline.Limits {
 	return l.forOthers
 }
 
-// roundTrip takes the route from its top, within Timeouts.Total if that applies.
-func (c *call) roundTrip(ctx context.Context) (*http.Response, error) {
-	total := cmp.Or(c.override.Timeout.Total, c.route.total)
-	if total <= 0 || c.route.total == 0 {
-		return c.route.top.roundTrip(ctx, c)
+// A callTimer applies Timeouts.Total. It is the top step of every route that has the layer.
+type callTimer struct {
+	total time.Duration
+	next  step
+}
+
+func (t *callTimer) roundTrip(c *call, req *http.Request) result {
+	total := cmp.Or(c.override.Timeout.Total, t.total)
+	if total <= 0 {
+		return t.next.roundTrip(c, req)
 	}
 	if !c.misses(total) {
 		c.deadline = time.Now().Add(total)
 	}
-	return c.within(ctx, deadline.ForCall(total), c.route.top)
+	return within(deadline.ForCall(total), t.next, c, req)
 }
 
 // An attemptTimer applies the other timeouts to the layers beneath it.
@@ -79,24 +83,24 @@ type attemptTimer struct {
 	next   step
 }
 
-func (t *attemptTimer) roundTrip(ctx context.Context, c *call) (*http.Response, error) {
-	return c.within(ctx, t.limits.of(c), t.next)
+func (t *attemptTimer) roundTrip(c *call, req *http.Request) result {
+	return within(t.limits.of(c), t.next, c, req)
 }
 
-func (c *call) within(ctx context.Context, limits *deadline.Limits, next step) (resp *http.Response, err error) {
-	req := c.req.WithContext(ctx)
-	req.Body = c.body
-	a := deadline.Begin(req, deadline.Options{Pool: &c.spares.timers, Limits: limits, Start: time.Now()})
+// within passes the request to next, and cuts it and its response's body at the limits.
+func within(limits *deadline.Limits, next step, c *call, req *http.Request) (r result) {
+	a := deadline.Begin(req, deadline.Options{Pool: &c.router.timers, Limits: limits, Start: time.Now()})
 	defer func() {
-		if resp == nil {
+		if r.resp == nil {
 			a.Stop()
 		}
 	}()
-	c.body = a.Request().Body
-	if resp, err = next.roundTrip(a.Request().Context(), c); err == nil {
-		from := resp.Request
-		a.Respond(resp, time.Now(), c.attempts)
-		resp.Request = from
+	a.Request().GetBody = req.GetBody // the attempts beneath watch their own copies
+	r = next.roundTrip(c, a.Request())
+	if r.err == nil {
+		from := r.resp.Request
+		a.Respond(r.resp, time.Now(), c.log.attempts)
+		r.resp.Request = from
 	}
-	return resp, err
+	return r
 }

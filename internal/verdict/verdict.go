@@ -41,6 +41,9 @@ func (k Kind) Cause() string { return causes[k] }
 // Failed reports whether the host is at fault.
 func (k Kind) Failed() bool { return k == ServerError || k == NetError || k == Timeout }
 
+// Prevented reports whether we or the caller, and not the host, ended the attempt or kept it from starting.
+func (k Kind) Prevented() bool { return k == Refused || k == Abandoned }
+
 // Transient reports whether another attempt might go better.
 func (k Kind) Transient() bool {
 	return k.Failed() || k == Throttled || k == Unprocessed || k == ProxyError

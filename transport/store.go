@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"strings"
 	"sync/atomic"
 
 	"github.com/polite/polite/internal/fleet"
@@ -22,12 +21,10 @@ type outage struct {
 	err    error
 }
 
-// Share makes r share the rate, concurrency, pause, ban and learned rate of each
-// state with the other users of store. Breakers stay its own. Call it before first use.
-func (r *Router) Share(store Store) {
+func newStoreWatch(store Store) *storeWatch {
 	w := &storeWatch{Store: store}
 	w.latest.Store(new(outage))
-	r.table.store = w
+	return w
 }
 
 func (w *storeWatch) Exchange(req fleet.Request) fleet.Reply {
@@ -38,20 +35,14 @@ func (w *storeWatch) Exchange(req fleet.Request) fleet.Reply {
 	return reply
 }
 
-// noteOutage reports a change of the store's health, unless another call has.
-func (c *call) noteOutage(w *storeWatch) {
+// takeEvent returns the event for a change of the store's health, unless another call has taken it.
+func (w *storeWatch) takeEvent() (Event, bool) {
 	was, now := w.reported.Load(), w.latest.Load()
-	if now.number <= was || !w.reported.CompareAndSwap(was, now.number) {
-		return
+	if now.number <= was || !w.reported.CompareAndSwap(was, now.number) || was%2 == now.number%2 {
+		return Event{}, false
 	}
-	if was%2 == 0 && now.number%2 == 1 {
-		c.note(Event{Kind: EventStoreDown, Err: now.err})
-	} else if was%2 == 1 && now.number%2 == 0 {
-		c.note(Event{Kind: EventStoreUp})
+	if now.number%2 == 1 {
+		return Event{Kind: EventStoreDown, Err: now.err}, true
 	}
-}
-
-func (s *state) fleetKey() fleet.Key {
-	_, tenant := splitKey(s.key)
-	return fleet.Key{Scope: fleet.Scope{Name: s.name(), Group: strings.HasPrefix(s.key, groupMark)}, Tenant: tenant}
+	return Event{Kind: EventStoreUp}, true
 }

@@ -2,13 +2,9 @@ package transport
 
 import (
 	"bytes"
-	"errors"
 	"io"
 	"net/http"
 	"time"
-
-	"github.com/polite/polite/internal/redact"
-	"github.com/polite/polite/internal/verdict"
 )
 
 // How much of a response that is to be retried is kept, and how long that may take.
@@ -16,29 +12,6 @@ const (
 	maxKept     = 64 << 10
 	maxKeepTime = time.Second
 )
-
-// A result is an attempt's, kept in case no later attempt starts.
-type result struct {
-	resp    *http.Response
-	err     error
-	outcome verdict.Outcome
-}
-
-// after returns what the call ends in, given the error that stopped its retry.
-func (last result) after(c *call, stop error) (*http.Response, error) {
-	ours, isOurs := errors.AsType[*Error](stop)
-	switch {
-	case c.outcome.Kind == verdict.Abandoned:
-		if last.resp != nil {
-			closeBody(last.resp.Body)
-		}
-		return nil, stop
-	case last.resp == nil && isOurs:
-		return nil, ours.after(redact.Error(last.err, c.req))
-	}
-	c.outcome = last.outcome
-	return last.resp, last.err
-}
 
 // setAside moves the body of resp into memory, which frees its slot and its connection.
 func setAside(resp *http.Response) {
