@@ -58,12 +58,13 @@ var (
 type Breaker struct {
 	// These are written under mu, and spare a healthy host the lock.
 	open     atomic.Bool
-	troubled atomic.Bool   // machine is not nil
+	troubled atomic.Bool   // a call has failed since the last success
 	clock    atomic.Uint64 // ticks at each opening, closing and probe; a ticket is its reading
 
 	mu       sync.Mutex
 	settings Settings
-	// machine counts failures and admits probes. It exists from a failure to the next success.
+	// machine counts failures and admits probes. Most failures come alone, so it
+	// exists only from the second in a row to the next success.
 	machine   *gobreaker.TwoStepCircuitBreaker[struct{}]
 	oldest    uint64 // earlier tickets predate the last opening or closing, and are ignored
 	opened    time.Time
@@ -165,18 +166,22 @@ func (b *Breaker) Report(ticket uint64, o Outcome) (Change, time.Duration) {
 }
 
 func (b *Breaker) failedLocked() (Change, time.Duration) {
+	b.lastFail, b.unused = time.Now(), -1
+	first := !b.troubled.Swap(true)
+	if first && b.settings.Failures > 1 {
+		return Unchanged, 0
+	}
 	if b.machine == nil {
 		b.machine = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
 			Timeout:     max(b.settings.Cooldown-1, 1), // it half-opens only after its timeout, not at it
 			ReadyToTrip: func(c gobreaker.Counts) bool { return int64(c.ConsecutiveFailures) >= int64(b.settings.Failures) },
 			IsExcluded:  func(err error) bool { return errors.Is(err, errNeutral) },
 		})
-		b.troubled.Store(true)
+		if !first {
+			b.countLocked()
+		}
 	}
-	if done, err := b.machine.Allow(); err == nil {
-		done(errFailure)
-	}
-	b.lastFail, b.unused = time.Now(), -1
+	b.countLocked()
 	if b.machine.State() == gobreaker.StateClosed {
 		return Unchanged, 0
 	}
@@ -184,6 +189,12 @@ func (b *Breaker) failedLocked() (Change, time.Duration) {
 	b.oldest = b.clock.Add(1)
 	b.opened, b.cooldown = b.lastFail, b.settings.Cooldown
 	return Opened, b.cooldown
+}
+
+func (b *Breaker) countLocked() {
+	if done, err := b.machine.Allow(); err == nil {
+		done(errFailure)
+	}
 }
 
 // probedLocked hears a probe. One that outlasted its lease still counts:
@@ -241,7 +252,7 @@ func (b *Breaker) Concern() (until time.Time, open bool) {
 	switch {
 	case b.open.Load():
 		return b.lastFail.Add(b.cooldown), true
-	case b.machine != nil:
+	case b.troubled.Load():
 		return b.lastFail, false
 	}
 	return time.Time{}, false

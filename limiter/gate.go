@@ -63,8 +63,8 @@ func (g *Gate) Share(store fleet.Store, key fleet.Key) {
 
 // SetLimits changes the limits, for waiting calls too. It grants no fresh burst.
 func (g *Gate) SetLimits(l Limits) {
-	g.host().Configure(hostgate.Settings{
-		Rate: l.Rate, Burst: l.Burst, Jitter: l.Jitter, Concurrency: l.Concurrency, MaxQueue: l.MaxQueue,
+	g.host().Configure(&hostgate.Settings{
+		Rate: constraint.LimitOrZero(l.Rate), Burst: l.Burst, Jitter: l.Jitter, Concurrency: l.Concurrency, MaxQueue: l.MaxQueue,
 		MaxPause: l.MaxPause, Adaptive: l.Adaptive, BanAfter: l.BanAfter, BanPause: l.BanPause,
 	})
 }

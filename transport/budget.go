@@ -4,6 +4,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/polite/polite/internal/constraint"
 )
 
 // A host's balance of retries, and the time in which it regains one by itself.
@@ -13,23 +15,24 @@ const (
 )
 
 // A budget keeps retries from multiplying the load on a host that fails many requests.
+// It is a balance that refills with time and with successes, kept as the time when it will be full.
 type budget struct {
-	inDebt atomic.Bool // spent > 0; spares a healthy host the lock
+	inDebt atomic.Bool // fullAt is set; spares a healthy host the lock
 
-	mu    sync.Mutex
-	spent float64 // as of at
-	at    time.Time
+	mu     sync.Mutex
+	fullAt time.Time
 }
 
 // take pays for a retry, if the balance allows.
 func (b *budget) take() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.addLocked(0)
-	if b.spent > budgetSize-1+1e-9 { // so that five times 0.2 makes 1
+	now := time.Now()
+	if b.fullAt.Sub(now) > (budgetSize-1)*budgetRefill+time.Microsecond { // so that three times a third makes 1
 		return false
 	}
-	b.addLocked(-1)
+	b.fullAt = constraint.Later(b.fullAt, now).Add(budgetRefill)
+	b.inDebt.Store(true)
 	return true
 }
 
@@ -38,22 +41,17 @@ func (b *budget) earn(amount float64, refund bool) {
 	if !b.inDebt.Load() {
 		return
 	}
-	if amount = max(amount, 0); refund {
+	amount = min(max(amount, 0), budgetSize)
+	if refund {
 		amount++
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.addLocked(amount)
+	b.fullAt = b.fullAt.Add(-time.Duration(amount * float64(budgetRefill)))
+	b.inDebt.Store(time.Now().Before(b.fullAt))
 }
 
 func (b *budget) full() bool {
 	b.earn(0, false)
 	return !b.inDebt.Load()
-}
-
-func (b *budget) addLocked(amount float64) {
-	now := time.Now()
-	b.spent = max(b.spent-float64(now.Sub(b.at))/float64(budgetRefill), 0)
-	b.spent, b.at = max(b.spent-amount, 0), now
-	b.inDebt.Store(b.spent > 0)
 }

@@ -65,9 +65,10 @@ func (d *directory) follow(c *call) uint64 {
 		return e.number
 	}
 	c.log.move(&c.state().meter)
-	if route.robots { // the call is past that layer, which would have set the Crawl-delay
-		for i, q := range old.queues[:len(route.queues)] {
-			c.queues[i].setCrawlDelay(q.host.Status().Spacing, c.host, c.routed)
+	if site := d.table.Find(c.host); site != nil {
+		defer site.Drop()
+		if route.crawlDelayed != nil { // the call may be past the layer that sets it
+			c.queues[route.crawlDelayed.index].setCrawlDelay(site.Value.robots.Delay(time.Now()), c.host, c.routed)
 		}
 	}
 	return e.number

@@ -25,7 +25,7 @@ type queue struct {
 	index  int // of its queueState in a state, and its queueEntry in a call
 	layers queueLayers
 
-	limits      hostgate.Settings
+	limits      *hostgate.Settings
 	breaker     breaker.Settings
 	maxWait     time.Duration
 	breakerWait time.Duration
@@ -41,7 +41,7 @@ const (
 )
 
 func newQueue(next step, index int, maxWait time.Duration) *queue {
-	return &queue{next: next, index: index, limits: hostgate.Settings{MaxQueue: setting.MaxQueue}, maxWait: maxWait}
+	return &queue{next: next, index: index, limits: &hostgate.Settings{MaxQueue: setting.MaxQueue}, maxWait: maxWait}
 }
 
 func (q *queue) roundTrip(c *call, req *http.Request) result {

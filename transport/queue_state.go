@@ -39,7 +39,7 @@ func (s *queueState) reviewCrawlDelay(key string, e *epoch) {
 	if site == nil {
 		return
 	}
-	if route := e.routing.route(site.host, site.request()); route != nil && (!route.robots || route.scope.name(site.host) != scopeOf(key)) {
+	if route := e.routing.route(site.host, site.request()); route != nil && (route.crawlDelayed == nil || route.scope.name(site.host) != scopeOf(key)) {
 		s.host.Space(0, site.host)
 	}
 }

@@ -52,7 +52,7 @@ type RateLimit struct {
 
 func (l RateLimit) over(next step, b *builder) step {
 	q := b.queueOver(next, rateLayer)
-	q.limits.Rate, q.limits.Burst, q.limits.Jitter = float64(l.Rate), l.Burst, l.Jitter
+	q.limits.Rate, q.limits.Burst, q.limits.Jitter = constraint.LimitOrZero(float64(l.Rate)), l.Burst, l.Jitter
 	q.limits.MaxPause = cmp.Or(l.MaxPause, setting.MaxPause)
 	q.limits.Adaptive, q.limits.IgnoreQuota = l.Adaptive != Off, l.Quota == Off
 	q.next = &rateStep{l, b.baseDelay, q, q.next}

@@ -35,6 +35,7 @@ func (l Robots) over(next step, b *builder) step {
 	if slices.ContainsFunc(b.above, is[Concurrency]) {
 		b.errs = append(b.errs, errors.New("Robots is beneath a Concurrency and a Middleware, where its fetch could wait for a slot for ever: put it before the Concurrency"))
 	}
+	b.crawlDelayed = b.paced
 	return &robotsStep{l, min(robots.Life, constraint.OrForever(b.maxPause)), b.queues, b.paced, next}
 }
 

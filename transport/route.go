@@ -39,8 +39,9 @@ type result struct {
 
 // A Route is a checked stack of layers, which any number of hosts can use.
 type Route struct {
-	top    step
-	queues []*queue // innermost first
+	top          step
+	queues       []*queue // innermost first
+	crawlDelayed *queue   // the one that a Robots layer paces, or nil
 	common
 }
 
@@ -50,7 +51,6 @@ type common struct {
 	observe   *Observe // nil if nobody listens
 	scope     scope
 	userAgent UserAgent
-	robots    bool
 	retries   bool
 	baseDelay time.Duration
 	total     time.Duration // zero without a Timeouts layer
@@ -68,8 +68,6 @@ func gather(layers []Layer) common {
 			s.scope = newScope(l)
 		case UserAgent:
 			s.userAgent = l
-		case Robots:
-			s.robots = s.robots || l.UserAgent != ""
 		case Retry:
 			s.retries, s.baseDelay = true, cmp.Or(l.BaseDelay, setting.BaseDelay)
 		case Timeouts:
@@ -84,11 +82,12 @@ func gather(layers []Layer) common {
 // A builder is what a layer can see while its step is made, from the innermost outward.
 type builder struct {
 	common
-	route  *Route   // not yet complete
-	above  []Layer  // the layers that are yet to be made
-	queues []*queue // beneath the layer, innermost first
-	paced  *queue   // the outermost of them that has a RateLimit
-	errs   []error
+	route        *Route   // not yet complete
+	above        []Layer  // the layers that are yet to be made
+	queues       []*queue // beneath the layer, innermost first
+	paced        *queue   // the outermost of them that has a RateLimit
+	crawlDelayed *queue
+	errs         []error
 }
 
 // queueOver returns next if it is a queue with room for a layer of the given kind, and otherwise a new queue above it.
@@ -123,7 +122,7 @@ func NewRoute(layers ...Layer) (*Route, error) {
 	if len(b.errs) > 0 {
 		return nil, setting.Join("polite", b.errs)
 	}
-	r.queues = b.queues
+	r.queues, r.crawlDelayed = b.queues, b.crawlDelayed
 	if r.total != 0 {
 		r.top = &callTimer{r.total, r.top}
 	}

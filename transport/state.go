@@ -187,14 +187,14 @@ const maxSamplePath = 256
 
 // A sample is as much of a request as is kept after its call, to be routed again at an update.
 type sample struct {
-	method, host, path string
-	plain              bool // its scheme is http
+	method, host string
+	rest         string // its scheme, a colon and its path
 }
 
 // newSample copies what it keeps, since that may be part of a long URL. It shares key's memory where it can.
 func newSample(key, host string, req *http.Request) sample {
 	path := req.URL.Path
-	s := sample{methodOf(req), key, strings.Clone(path[:min(len(path), maxSamplePath)]), req.URL.Scheme == "http"}
+	s := sample{methodOf(req), key, req.URL.Scheme + ":" + path[:min(len(path), maxSamplePath)]}
 	if host != key {
 		s.host = strings.Clone(host)
 	}
@@ -202,9 +202,7 @@ func newSample(key, host string, req *http.Request) sample {
 }
 
 func (s *sample) request() *http.Request {
-	u := &url.URL{Scheme: "https", Host: s.host, Path: s.path}
-	if s.plain {
-		u.Scheme = "http"
-	}
+	u := &url.URL{Host: s.host}
+	u.Scheme, u.Path, _ = strings.Cut(s.rest, ":")
 	return &http.Request{Method: s.method, URL: u, Host: s.host, Header: http.Header{}}
 }

@@ -8,6 +8,7 @@ import (
 // Spacing puts a gap after each attempt, whatever the burst: at least a
 // Crawl-delay, and a random jitter on top of that and of any rate.
 type Spacing struct {
+	Owner  string // who asked for the gap
 	Jitter time.Duration
 	// NextToken returns when the gate's rates allow the next attempt. Jitter needs it.
 	NextToken func(now time.Time) time.Time

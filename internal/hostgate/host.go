@@ -3,6 +3,7 @@
 package hostgate
 
 import (
+	"slices"
 	"time"
 
 	"github.com/polite/polite/internal/admit"
@@ -11,7 +12,7 @@ import (
 
 // Settings are a host's limits. Zero or less means no limit.
 type Settings struct {
-	Rate        float64
+	Rate        float64 // finite, and not negative
 	Burst       int
 	Jitter      time.Duration
 	Concurrency int
@@ -31,7 +32,7 @@ type Host struct {
 	Queue admit.Queue
 
 	gate     admit.Gate // its lock guards what follows
-	settings Settings
+	settings *Settings
 
 	quota   *constraint.Quota
 	pause   *constraint.Pause
@@ -43,15 +44,13 @@ type Host struct {
 	learned *constraint.Learned
 	spacing *constraint.Spacing
 	ramp    *constraint.Ramp
-
-	spacedFor string // who asked for the spacing's gap
 }
 
 // listLocked gives the gate the constraints that exist, in the order in which they
 // are asked. A new one goes here. Those that stop all traffic come before those that
 // pace it, and the quota before the pause that carries out its waits.
 func (h *Host) listLocked() {
-	list := h.gate.Constraints[:0]
+	list := make([]constraint.Constraint, 0, 16)
 	add := func(exists bool, c constraint.Constraint) {
 		if exists {
 			list = append(list, c)
@@ -67,12 +66,12 @@ func (h *Host) listLocked() {
 	add(h.learned != nil, h.learned)
 	add(h.spacing != nil, h.spacing)
 	add(h.ramp != nil, h.ramp)
-	h.gate.Constraints = list
+	h.gate.Constraints = slices.Clone(list)
 }
 
 // Init readies a new host. The breaker and the sharing may be nil.
 func (h *Host) Init(breaker constraint.Breaker, sharing *Sharing) {
-	h.guard.Breaker = breaker
+	h.settings, h.guard.Breaker = new(Settings), breaker
 	if sharing != nil {
 		h.store = &storeClient{host: h, Sharing: *sharing}
 		h.gate.Remote = h.store
@@ -82,11 +81,11 @@ func (h *Host) Init(breaker constraint.Breaker, sharing *Sharing) {
 }
 
 // Configure changes the settings, for waiting calls too. It grants no fresh burst.
-func (h *Host) Configure(s Settings) {
+// Hosts share their settings, which must not change afterwards.
+func (h *Host) Configure(s *Settings) {
 	now := h.gate.Lock()
 	defer h.gate.Unlock()
-	s.Rate = constraint.LimitOrZero(s.Rate)
-	if h.store != nil && s != h.settings {
+	if h.store != nil && *s != *h.settings {
 		h.store.forgetDenial()
 	}
 	h.settings, h.gate.MaxQueue = s, s.MaxQueue
@@ -104,7 +103,7 @@ func (h *Host) Configure(s Settings) {
 
 // applyLocked gives each constraint its settings, and this process's share of each limit.
 func (h *Host) applyLocked(now time.Time) {
-	s, processes := &h.settings, h.store.split()
+	s, processes := h.settings, h.store.split()
 	share := 1 / float64(processes)
 
 	h.slots.Limit = 0
@@ -122,6 +121,9 @@ func (h *Host) applyLocked(now time.Time) {
 	}
 	if h.pause != nil {
 		h.pause.MaxPause, h.pause.Excuse = s.MaxPause, s.Adaptive
+		if h.ramp == nil && s.Rate == 0 {
+			h.ramp = new(constraint.Ramp)
+		}
 	}
 	if h.ban != nil {
 		h.ban.Share(now, share)
@@ -138,7 +140,7 @@ func (h *Host) applyLocked(now time.Time) {
 
 func (h *Host) pauseLocked(now time.Time) *constraint.Pause {
 	if h.pause == nil {
-		h.pause, h.ramp = new(constraint.Pause), new(constraint.Ramp)
+		h.pause = new(constraint.Pause)
 		h.applyLocked(now)
 	}
 	return h.pause
@@ -225,7 +227,7 @@ func (h *Host) Ended(turnedAway bool) time.Duration {
 	defer h.store.flush()
 	now := h.gate.Lock()
 	defer h.gate.Unlock()
-	s := &h.settings
+	s := h.settings
 	if s.BanAfter <= 0 || h.ban == nil && !turnedAway || h.pause.State(now).Cause == constraint.ByBan {
 		return 0
 	}
@@ -305,11 +307,11 @@ func (h *Host) Space(gap time.Duration, forWhom string) bool {
 	h.gate.LockAt(time.Time{})
 	defer h.gate.Unlock()
 	gap = min(gap, constraint.OrForever(h.settings.MaxPause))
-	if was := h.spacing.Gap(); gap == was || gap < was && forWhom != h.spacedFor {
+	if was := h.spacing.Gap(); gap == was || gap < was && forWhom != h.spacing.Owner {
 		return false
 	}
-	h.spacedFor = forWhom
-	h.spacingLocked().SetGap(gap, h.gate.LoadLocked().LastStart)
+	h.spacingLocked().Owner = forWhom
+	h.spacing.SetGap(gap, h.gate.LoadLocked().LastStart)
 	h.gate.ChangedLocked()
 	return true
 }

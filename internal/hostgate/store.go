@@ -109,7 +109,7 @@ func (s *storeClient) Acquire(int64) (bool, error) {
 		return true, nil
 	case reply.Admitted && x.Concurrency > 0:
 		s.leases++
-	case !reply.Admitted && reply.Pause.For <= 0 && h.settings == settings:
+	case !reply.Admitted && reply.Pause.For <= 0 && *h.settings == *settings:
 		s.denial = constraint.Hold{Cause: constraint.ByRate, Until: now.Add(reply.Retry), Bound: now.Add(reply.Earliest)}
 		if reply.Full {
 			s.denial.Cause = constraint.ByConcurrency
