@@ -207,7 +207,8 @@ func (q *Queue) joinLocked(now time.Time, c *Call) (*waiter, *Refusal) {
 		}
 	}
 	s, w := q.waiting, newWaiter(c)
-	w.joined = slices.Clone(s.tick(now))
+	s.joins++
+	w.number, w.joined = s.joins, slices.Clone(s.tick(now))
 	s.root = s.root.insert(w)
 	if s.head == nil || w.before(s.head) {
 		s.head, s.setbacks = w, 0

@@ -16,12 +16,13 @@ import (
 type waiter struct {
 	call   *Call
 	signal chan struct{}
-	joined Waits // the queue's clocks at its arrival
-	done   bool  // it has left the queue,
-	err    error // and was not admitted
+	number uint64 // in order of joining, which breaks ties of rank
+	joined Waits  // the queue's clocks at its arrival
+	done   bool   // it has left the queue,
+	err    error  // and was not admitted
 
 	left, right *waiter
-	weight      uint64 // random, which keeps the tree shallow; it also breaks ties of rank
+	weight      uint64 // random, which keeps the tree shallow
 	size        int
 	leastTries  int
 	least       constraint.Patience
@@ -57,7 +58,7 @@ func (w *waiter) sleep(ctx context.Context, alarm time.Time) {
 
 func (w *waiter) before(other *waiter) bool {
 	a, b := w.call.rank(), other.call.rank()
-	return a.before(b) || a == b && w.weight < other.weight
+	return a.before(b) || a == b && w.number < other.number
 }
 
 // resum brings the sums of w up to date with its children, and returns it.

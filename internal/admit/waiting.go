@@ -10,6 +10,7 @@ import (
 type waiting struct {
 	root, head *waiter
 	places     []place   // one for each gate
+	joins      uint64    // so far
 	setbacks   int       // of the head
 	sweepAt    time.Time // when a call's patience may run out; zero: not foreseen
 

@@ -121,7 +121,7 @@ func (l *Learned) Adopt(now time.Time, from Lesson) {
 // CountOthers counts attempts by other processes: the host's limit is on all of them together.
 func (l *Learned) CountOthers(now time.Time, attempts int64) {
 	if l.Active(now) && attempts > 0 {
-		l.learner.cycle.accepted += int(min(attempts, 1<<20))
+		l.learner.cycle.accepted += int32(min(attempts, 1<<20))
 		l.Share(now, l.share)
 	}
 }

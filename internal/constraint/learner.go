@@ -55,7 +55,7 @@ type learner struct {
 }
 
 type cycle struct {
-	accepted, refused int
+	accepted, refused int32
 	wave, stragglers  int32         // refused and accepted during the latest push-back
 	elapsed, pause    time.Duration // sending, and held back
 }

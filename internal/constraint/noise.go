@@ -20,10 +20,10 @@ type noiseDetector struct {
 	proven   bool
 	doubting bool
 	low      int32 // cycles in a row well below best
-	cycles   int   // in this spell
+	cycles   int32 // in this spell
 	pool     cycle // their sum
 
-	doubtFor, trustFor int   // cycles in a spell, beyond minSpell
+	doubtFor, trustFor int32 // cycles in a spell, beyond minSpell
 	trusted            cycle // the sum of the latest spell of trust
 	best               float64
 }
@@ -68,4 +68,4 @@ func (s *noiseDetector) believes(c cycle) bool {
 func (s *noiseDetector) turn() { s.doubting, s.cycles, s.pool, s.low = !s.doubting, 0, cycle{}, 0 }
 
 // doubled returns the extra cycles that make a spell twice as long.
-func doubled(extra int) int { return min(2*extra+minSpell, maxSpell) }
+func doubled(extra int32) int32 { return min(2*extra+minSpell, maxSpell) }
