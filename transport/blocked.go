@@ -53,7 +53,7 @@ func (s *blockedStep) roundTrip(c *call, req *http.Request) result {
 	}
 	if away || r.Kind == verdict.Answered {
 		if pause := c.queues[s.queue.index].host.Ended(away); pause > 0 {
-			c.router.pauseGrew(c)
+			c.router.pauseGrew(c, c.binding)
 			c.log.note(Event{Kind: EventBlocked, Status: r.resp.StatusCode, Wait: pause})
 		}
 	}

@@ -36,7 +36,7 @@ type binding struct {
 	epoch  *epoch // in which the state was found
 }
 
-func (c *call) state() *state { return &c.held.Value }
+func (b *binding) state() *state { return &b.held.Value }
 
 // entry returns what the call holds at one of its route's queues.
 func (c *call) entry(q *queue) *queueEntry {

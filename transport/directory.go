@@ -121,20 +121,20 @@ func (d *directory) reroute(s *state, e *epoch) {
 	}
 }
 
-// pauseGrew hands on a pause that c has just drawn or extended, if its attempt
-// began before an update that moved requests out of its state.
-func (d *directory) pauseGrew(c *call) {
+// pauseGrew hands on a pause that c has just drawn or extended in the state of b,
+// if an update has moved requests since c was bound to that.
+func (d *directory) pauseGrew(c *call, b binding) {
 	d.updating.Lock() // an update that is under way may have recorded the state before this
 	defer d.updating.Unlock()
 	e := *d.epoch.Load()
-	if e.layout == c.epoch.layout {
+	if e.layout == b.epoch.layout {
 		return
 	}
-	l := newPreviousLayout(c.epoch)
+	l := newPreviousLayout(b.epoch)
 	if i := slices.IndexFunc(e.past, func(p *previousLayout) bool { return p.layout == l.layout }); i >= 0 {
 		l = e.past[i]
 	}
-	heirs := l.record(c.state(), nil)
+	heirs := l.record(b.state(), nil)
 	e.past = d.keepLocked(l, e.past)
 	d.epoch.Store(&e)
 
@@ -143,7 +143,7 @@ func (d *directory) pauseGrew(c *call) {
 		defer own.Drop()
 		heirs = append(heirs, own.Value.key)
 	}
-	pauses := c.state().handovers()
+	pauses := b.state().handovers()
 	for _, key := range heirs {
 		if heir := d.table.Find(key); heir != nil {
 			heir.Value.inherit(pauses, true, false)

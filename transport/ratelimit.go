@@ -71,7 +71,8 @@ type rateStep struct {
 
 func (s *rateStep) roundTrip(c *call, req *http.Request) (r result) {
 	var answer constraint.Answer // which says nothing, if there is a panic or no response
-	defer func() { s.report(c, &r, &answer) }()
+	admitted := c.binding        // a queue beneath may move the call
+	defer func() { s.report(c, admitted, &r, &answer) }()
 	r = s.next.roundTrip(c, req)
 	if r.err == nil {
 		s.read(c, &r, &answer)
@@ -113,7 +114,7 @@ func (s *rateStep) read(c *call, r *result, a *constraint.Answer) {
 	}
 }
 
-func (s *rateStep) report(c *call, r *result, a *constraint.Answer) {
+func (s *rateStep) report(c *call, admitted binding, r *result, a *constraint.Answer) {
 	at := r.at
 	if at.IsZero() || s.Throttled != nil { // the hook may have taken a while
 		at = time.Now()
@@ -121,7 +122,7 @@ func (s *rateStep) report(c *call, r *result, a *constraint.Answer) {
 	e := c.entry(s.queue)
 	news := e.state.host.Answered(&e.Call, a, at)
 	if news.Grew {
-		c.router.pauseGrew(c)
+		c.router.pauseGrew(c, admitted)
 	}
 	if news.Pause > 0 {
 		c.log.note(Event{Kind: EventPause, Cause: pauseName(news.Cause), Status: verdict.Status(r.resp), Wait: news.Pause})

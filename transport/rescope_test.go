@@ -2,6 +2,7 @@ package transport_test
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"sync"
 	"testing"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/polite/polite"
 	. "github.com/polite/polite/internal/testrig"
+	"github.com/polite/polite/transport"
 )
 
 func TestPauseThatComesAfterAMoveGoesWithItsHost(t *testing.T) {
@@ -117,5 +119,26 @@ func TestSmallExtensionOfAPauseReachesEveryTenantOfASplit(t *testing.T) {
 		for _, h := range r.Hits()[2:] {
 			r.WantBetween("the arrival of "+h.Header.Get("Authorization"), h.At, 11901*Ms, 13*Sec)
 		}
+	})
+}
+
+func TestPauseInAnOuterQueueFollowsACallThatMovedBeneathIt(t *testing.T) {
+	retry := transport.Retry{Attempts: 2, Backoff: func(_, _ time.Duration, _ int, _ *http.Response) time.Duration { return 2 * Sec }}
+	layers := stacked(transport.RateLimit{}, retry, transport.Concurrency{})
+	playRouting(t, everyHost(layers...), Script(Status(500), Status(429, "Retry-After", "60"), OK), func(r *Rig, router *transport.Router) {
+		time.AfterFunc(Sec, func() { router.Update(everyHost(append(layers, transport.Scope{Group: "g"})...), true) })
+		r.WantStatus(r.Get(Site), 429)
+		r.WantStatus(r.Get(Site), 200)
+		r.WantBetween("the next call's arrival", r.Arrivals()[2], 62*Sec, 70*Sec)
+	})
+}
+
+func TestPauseOutlastsAnUpdateToFewerQueues(t *testing.T) {
+	before := everyHost(transport.RateLimit{}, passOn, transport.Concurrency{})
+	playRouting(t, before, Script(Status(429, "Retry-After", "60"), OK), func(r *Rig, router *transport.Router) {
+		r.Get(Site)
+		router.Update(everyHost(transport.RateLimit{}, transport.Concurrency{}), false)
+		r.WantStatus(r.Get(Site), 200)
+		r.WantGapsOf(60 * Sec)
 	})
 }

@@ -36,10 +36,13 @@ type state struct {
 func (s *state) configure(t *table, route *Route, epoch uint64, host string, req *http.Request) []*queueState {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.epoch < epoch || len(s.queues) < len(route.queues) {
+	if s.epoch < epoch || len(s.queues) == 0 && len(route.queues) > 0 {
 		s.sample = newSample(s.key, host, req)
 		s.applyLocked(t, route)
 		s.epoch = max(s.epoch, epoch)
+	}
+	for _, q := range route.queues[min(len(s.queues), len(route.queues)):] {
+		s.queues = append(s.queues, t.newQueueState(s.key, q, route.observe))
 	}
 	return s.queues
 }
@@ -59,6 +62,11 @@ func (s *state) applyLocked(t *table, route *Route) {
 			s.queues[i].configure(q, route.observe)
 		} else {
 			s.queues = append(s.queues, t.newQueueState(s.key, q, route.observe))
+		}
+	}
+	if n := len(route.queues); 0 < n && n < len(s.queues) {
+		for _, unused := range s.queues[n:] {
+			s.queues[n-1].host.Inherit(unused.host.Status().Pause, hostgate.Debt{})
 		}
 	}
 }
