@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/polite/polite/internal/deadline"
 	"github.com/polite/polite/internal/hostname"
 	"github.com/polite/polite/internal/verdict"
 )
@@ -51,9 +52,11 @@ func (s *middlewareStep) roundTrip(c *call, req *http.Request) result {
 
 	resp, err := s.handler.RoundTrip(req)
 
-	uses := v.end()
+	uses, unfinished := v.end()
 	if err != nil {
-		return judgeMiddlewareError(c, req, err, uses)
+		r := judgeMiddlewareError(c, req, err, uses)
+		r.Unsent = r.Unsent && !unfinished
+		return r
 	}
 	if resp == nil {
 		return result{err: errNoAnswer, Outcome: verdict.Outcome{Kind: verdict.Permanent}}
@@ -68,6 +71,12 @@ func (s *middlewareStep) roundTrip(c *call, req *http.Request) result {
 		if use.resp == resp && use.status == resp.StatusCode {
 			r.Outcome, r.body = use.Outcome, use.body
 			break
+		}
+	}
+	if r.body == nil || resp.Body != r.body { // the middleware may still be reading the one that it replaced
+		r.body = nil
+		if resp.Body != http.NoBody {
+			r.body = deadline.NewBody(&c.router.timers, c.req, resp)
 		}
 	}
 	c.log.latest = resp
@@ -142,7 +151,8 @@ type visit struct {
 
 	mu     sync.Mutex
 	parent *call // nil once the middleware has returned
-	uses   []use
+	begun  int   // uses of next
+	uses   []use // those that have ended
 }
 
 // A use is what came of one use of next.
@@ -158,7 +168,12 @@ func (v *visit) beginUse(rest *restOfRoute, req *http.Request) *call {
 	if parent := v.parent; parent != nil {
 		parent.held.Retain()
 		c = v.router.newCall(req, v.host, rest.route, parent.binding)
-		c.deadline, c.log.earlier = parent.deadline, parent.log.earlier+parent.log.attempts
+		v.begun++
+		c.log.earlier = parent.log.earlier + parent.log.attempts
+		c.log.waited, parent.log.waited = parent.log.waited, 0
+		if own, _ := parent.req.Context().Deadline(); !own.Equal(parent.deadline) { // a context's deadline comes with req, or not at all
+			c.deadline = parent.deadline
+		}
 		for _, q := range rest.queues {
 			*c.entry(q) = parent.entry(q).clone()
 		}
@@ -185,10 +200,10 @@ func (v *visit) endUse(rest *restOfRoute, c *call, r *result) bool {
 	return true
 }
 
-// end lets go of the call, and returns the uses that have ended.
-func (v *visit) end() []use {
+// end lets go of the call, and returns the uses that have ended and whether any has not.
+func (v *visit) end() (_ []use, unfinished bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.parent = nil
-	return v.uses
+	return v.uses, len(v.uses) < v.begun
 }

@@ -51,8 +51,11 @@ func judgeNested(r *result) {
 
 // judgeCancellation corrects the verdict on an error that came because the caller gave up.
 func judgeCancellation(c *call, r *result) {
+	ctx := c.req.Context()
+	// Beneath a Middleware, ctx also ends at the limits of a Timeouts layer above it.
+	gaveUp := ctx.Err() != nil && !(c.log.partial && r.Kind == verdict.Timeout && deadline.Expired(ctx) != nil)
 	// The clock is asked too, because http.Client's own timer may fire before the context's.
-	if c.req.Context().Err() != nil || c.misses(0) {
+	if gaveUp || c.misses(0) {
 		r.Outcome = verdict.Outcome{Kind: verdict.Abandoned}
 	}
 }
