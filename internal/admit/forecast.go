@@ -30,7 +30,7 @@ type forecast struct {
 // given patience and so many calls ahead.
 func (q *Queue) forecastLocked(now time.Time, c *Call, p *constraint.Patience, ahead int) (f forecast) {
 	d := &c.demand
-	d.Patience, d.From = p, now
+	d.Patience, d.From, f.start = p, now, now
 	for i, g := range q.gates {
 		d.Load, d.Cost, d.Ahead = &g.load, c.cost(i), int64(ahead)
 		for _, each := range g.Constraints {
@@ -40,18 +40,31 @@ func (q *Queue) forecastLocked(now time.Time, c *Call, p *constraint.Patience, a
 			h := each.Check(now, d)
 			f.trial, f.wary = f.trial || h.Trial, f.wary || h.Wary
 			if h.Cause != "" || !h.Review.IsZero() {
-				f.add(now, i, &h, d)
+				f.add(now, i, &h, p)
+			}
+			if h.Bound.After(d.From) {
+				d.From = constraint.Later(d.From, headBound(now, each, d, h.Bound))
 			}
 		}
 		if first := g.firstLocked(); first != nil && f.cause == "" && first.queue != q && !q.goesBeforeLocked(i, c, first) {
 			f.gate, f.cause, f.unsure = i, first.cause, true
 		}
 	}
-	f.start = d.From
 	return f
 }
 
-func (f *forecast) add(now time.Time, gate int, h *constraint.Hold, d *constraint.Demand) {
+// headBound returns what c's bound on d would be with no call ahead. Only that may be passed
+// on as From: the calls ahead take their turns under all rates at once, not under one after another.
+func headBound(now time.Time, c constraint.Constraint, d *constraint.Demand, bound time.Time) time.Time {
+	if ahead := d.Ahead; ahead > 0 {
+		d.Ahead = 0
+		bound = c.Check(now, d).Bound
+		d.Ahead = ahead
+	}
+	return bound
+}
+
+func (f *forecast) add(now time.Time, gate int, h *constraint.Hold, p *constraint.Patience) {
 	f.review = constraint.Earlier(f.review, h.Review)
 	if h.Cause == "" {
 		return
@@ -61,13 +74,13 @@ func (f *forecast) add(now time.Time, gate int, h *constraint.Hold, d *constrain
 		f.gate, f.cause, f.until, f.timed = gate, h.Cause, h.Until, timed
 	}
 	f.unsure = f.unsure || !timed
-	d.From = constraint.Later(d.From, h.Bound)
+	f.start = constraint.Later(f.start, h.Bound)
 
-	late := h.Bound.After(now) && d.Misses(h.Bound)
+	late := h.Bound.After(now) && p.Misses(h.Bound)
 	if f.refusedBy == "" && (h.Refused || late) {
 		f.refusedBy, f.late = h.Cause, late
 		if h.Bound.IsZero() {
-			d.From = constraint.Later(d.From, now.Add(unknownWait))
+			f.start = constraint.Later(f.start, now.Add(unknownWait))
 		}
 	}
 }

@@ -67,7 +67,7 @@ func (p *Patience) Least(other *Patience) Patience {
 type Demand struct {
 	*Patience
 	Load  *Load
-	From  time.Time // the earliest start that the constraints before this one allow
+	From  time.Time // the earliest that the constraints before this one let any call start, those ahead too
 	Cost  int64
 	Ahead int64 // the cost of the calls that go first
 }
