@@ -48,12 +48,15 @@ type Gate struct {
 
 	sharing *hostgate.Sharing
 	once    sync.Once
-	inner   hostgate.Host
+	inner   *hostgate.Host
 }
 
 func (g *Gate) host() *hostgate.Host {
-	g.once.Do(func() { g.inner.Init((*lateGuard)(g), g.sharing) })
-	return &g.inner
+	g.once.Do(func() {
+		g.inner = new(hostgate.Host)
+		g.inner.Init((*lateGuard)(g), g.sharing)
+	})
+	return g.inner
 }
 
 // Share makes the gate share its limits through a store. Call it before first use.
