@@ -53,7 +53,8 @@ func judgeNested(r *result) {
 func judgeCancellation(c *call, r *result) {
 	ctx := c.req.Context()
 	// Beneath a Middleware, ctx also ends at the limits of a Timeouts layer above it.
-	gaveUp := ctx.Err() != nil && !(c.log.partial && r.Kind == verdict.Timeout && deadline.Expired(ctx) != nil)
+	cutFromAbove := c.log.partial && r.Kind == verdict.Timeout && deadline.Expired(ctx) != nil
+	gaveUp := ctx.Err() != nil && !cutFromAbove
 	// The clock is asked too, because http.Client's own timer may fire before the context's.
 	if gaveUp || c.misses(0) {
 		r.Outcome = verdict.Outcome{Kind: verdict.Abandoned}

@@ -138,7 +138,7 @@ func (m *Meter) addWaitLocked(cause string, d time.Duration) {
 			return
 		}
 	}
-	*m.waits = append(waits, Wait{cause, d})
+	*m.waits = append(*m.waits, Wait{cause, d})
 }
 
 // Absorb adds the counts of another meter, on which nothing is counted any more.
