@@ -93,7 +93,7 @@ func (b *Body) Read(p []byte) (int, error) {
 	case err == io.EOF || now-b.began >= longBody:
 		b.judge(verdict.Answered)
 	case err == nil:
-	case b.req.Context().Err() != nil || b.sourceClosed.Load() || errors.Is(err, ErrTimeout):
+	case isOver(b.req.Context()) || b.sourceClosed.Load() || errors.Is(err, ErrTimeout):
 		b.judge(verdict.Abandoned)
 	case time.Since(b.timer.start)-b.began >= longBody:
 		b.judge(verdict.Answered)
@@ -104,6 +104,13 @@ func (b *Body) Read(p []byte) (int, error) {
 		b.timer.stop()
 	}
 	return n, err
+}
+
+// isOver reports whether ctx has ended or is due to. The clock is asked too,
+// because http.Client's own timer may cut a body before the context's fires.
+func isOver(ctx context.Context) bool {
+	at, ok := ctx.Deadline()
+	return ctx.Err() != nil || ok && !time.Now().Before(at)
 }
 
 func (b *Body) timedOut(t *timeoutError) error {
