@@ -175,7 +175,7 @@ func (v *visit) beginUse(rest *restOfRoute, req *http.Request) *call {
 			c.deadline = parent.deadline
 		}
 		for _, q := range rest.queues {
-			*c.entry(q) = parent.entry(q).clone()
+			*c.entry(q) = parent.entry(q).fork()
 		}
 	} else { // an epoch before all others, so that the call finds its present limits before it waits
 		layout := v.router.epoch.Load().layout

@@ -146,6 +146,27 @@ func TestMiddlewaresOwn503IsRetriedWithinAttempts(t *testing.T) {
 	}
 }
 
+// The first use ends while the second waits. A third that passed the second would hold the only slot against it.
+func TestUsesOfNextKeepTheirOrder(t *testing.T) {
+	staggered := around(func(next http.RoundTripper, req *http.Request) (*http.Response, error) {
+		var wg sync.WaitGroup
+		defer wg.Wait()
+		for range 2 {
+			wg.Go(func() { discard(next.RoundTrip(req.Clone(req.Context()))) })
+			time.Sleep(Ms)
+		}
+		time.Sleep(100 * Ms)
+		return next.RoundTrip(req)
+	})
+	layers := stacked(staggered, transport.Concurrency{Limit: 1}, transport.RateLimit{Rate: 1})
+	playChainAndRouter(t, layers, func(Hit) Reply { return OK.With("body").After(10 * Ms) }, func(r *Rig) {
+		if a := r.GetWithin(20 * Sec); a.Body != "body" {
+			r.Fatalf("got %+v", a)
+		}
+		r.WantHits(3)
+	})
+}
+
 func TestEachUseOfNextTakesATokenAndASlot(t *testing.T) {
 	for name, m := range map[string]transport.Middleware{"in turn": sendTwice, "at once": sendThreeAtOnce} {
 		t.Run(name, func(t *testing.T) {

@@ -125,3 +125,8 @@ func (e *queueEntry) freeSlot() {
 func (e *queueEntry) clone() queueEntry {
 	return queueEntry{Call: e.Clone(), state: e.state, failed: e.failed}
 }
+
+// fork is clone for a use of a Middleware's next, which shares its place in the queue with the other uses.
+func (e *queueEntry) fork() queueEntry {
+	return queueEntry{Call: e.Fork(), state: e.state, failed: e.failed}
+}

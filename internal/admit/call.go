@@ -3,6 +3,7 @@ package admit
 import (
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/polite/polite/internal/constraint"
@@ -20,6 +21,8 @@ type Call struct {
 	joined bool   // it has waited or been admitted, so MaxQueue does not count it again
 	tries  int    // attempts admitted
 	yields int    // turns that it has offered to calls with fewer
+
+	forkAge *atomic.Uint64 // the age of the first of its forks to arrive; nil unless it was forked without one
 
 	first constraint.Attempt // at the first gate
 	more  []constraint.Attempt
@@ -47,13 +50,22 @@ func (c *Call) Outcome(a *constraint.Answer) *constraint.Outcome {
 }
 
 // Move readies c for another queue, where it keeps its age and nothing else.
-func (c *Call) Move() { *c = Call{age: c.age} }
+func (c *Call) Move() { *c = Call{age: c.age, forkAge: c.forkAge} }
 
 // Clone returns a call that has c's standing and shares no memory with it.
 func (c *Call) Clone() Call {
 	clone := *c
 	clone.more, clone.Waited = slices.Clone(c.more), nil
 	return clone
+}
+
+// Fork is Clone for calls that may wait side by side. They have one age, even
+// if c has yet to arrive, and so go in the order in which they join the queue.
+func (c *Call) Fork() Call {
+	if c.age == 0 && c.forkAge == nil {
+		c.forkAge = new(atomic.Uint64)
+	}
+	return c.Clone()
 }
 
 func (c *Call) cost(gate int) int64 {

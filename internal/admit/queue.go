@@ -147,6 +147,9 @@ func (q *Queue) arriveLocked(now time.Time, c *Call) {
 	c.Arrived = now
 	if c.age == 0 { // from the clock, so that calls of different queues have an order too
 		c.age = max(q.youngest+1, uint64(max(now.UnixNano(), 0)))
+		if c.forkAge != nil && !c.forkAge.CompareAndSwap(0, c.age) {
+			c.age = c.forkAge.Load()
+		}
 	}
 	q.youngest = max(q.youngest, c.age)
 }
@@ -166,7 +169,7 @@ func (q *Queue) goesBeforeLocked(_ int, c *Call, first *place) bool {
 // tryLocked admits c if none is ahead of it and nothing holds it.
 func (q *Queue) tryLocked(now time.Time, c *Call) bool {
 	q.arriveLocked(now, c)
-	if q.shared || q.waiting != nil && q.waiting.head.call.rank().before(c.rank()) {
+	if q.shared || q.waiting != nil && !c.rank().before(q.waiting.head.call.rank()) {
 		return false
 	}
 	f := q.forecastLocked(now, c, &c.Patience, 0)
