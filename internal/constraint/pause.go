@@ -141,6 +141,9 @@ func (p *Pause) Extend(now time.Time, d, limit time.Duration, cause Cause, o *Ou
 	if isNew {
 		p.begun++
 		p.jitter = rand.N(min(d/20, maxPauseJitter, limit-d) + 1)
+	} else { // the jitter must not carry it past MaxPause, nor its loss bring the end forward
+		room := max(limit, OrForever(p.MaxPause)) - d
+		p.jitter = min(p.jitter, max(room, p.Until().Sub(end)))
 	}
 	if isNew || end.Sub(p.end) > time.Second {
 		o.Pause = d

@@ -94,3 +94,32 @@ func TestPauseRefusesPastMaxWaitWithoutASuccess(t *testing.T) {
 		}
 	}
 }
+
+func TestExtendedPauseStaysWithinMaxPause(t *testing.T) {
+	for _, wait := range []time.Duration{60*sec - time.Millisecond, 60 * sec, time.Hour} {
+		p := &Pause{MaxPause: 60 * sec}
+		answerAt(p, 0, 1, Answer{Throttled: true, Wait: 20 * sec})
+		p.jitter = maxPauseJitter
+		o := answerAt(p, sec, 2, Answer{Throttled: true, Wait: wait})
+		if want := at(61 * sec); !p.Until().Equal(want) || !o.Resume.Equal(want) {
+			t.Errorf("a wait of %v: paused until %v and reported %v, want %v", wait, p.Until(), o.Resume, want)
+		}
+	}
+}
+
+func TestPauseWithItsOwnLimitIsNotShortened(t *testing.T) {
+	for _, c := range []struct{ maxPause, d, want time.Duration }{
+		{0, 30 * sec, 30*sec + maxPauseJitter},
+		{60 * sec, 30 * sec, 30*sec + maxPauseJitter},
+		{60 * sec, time.Hour, time.Hour},
+		{10 * sec, 20*sec + time.Millisecond, 20*sec + maxPauseJitter},
+	} {
+		p := &Pause{MaxPause: c.maxPause}
+		p.Extend(at(0), 20*sec, time.Hour, ByPause, new(Outcome))
+		p.jitter = maxPauseJitter
+		p.Extend(at(0), c.d, c.d, ByBan, new(Outcome))
+		if got := p.Until().Sub(at(0)); got != c.want {
+			t.Errorf("%v with a MaxPause of %v: paused for %v, want %v", c.d, c.maxPause, got, c.want)
+		}
+	}
+}
