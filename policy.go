@@ -58,8 +58,12 @@ type Policy struct {
 	// UserAgent is sent with requests that have none.
 	UserAgent string
 
-	// Adaptive learns the host's limit from its throttles, never above Rate. The default is On.
+	// Adaptive learns the host's rate or concurrency from its throttles and from
+	// bare 503s amid successes, never above Rate or Concurrency. The default is On.
 	Adaptive Switch
+	// AutoConcurrency finds the concurrency at which the host starts to queue
+	// requests, and keeps near it. The default is Off.
+	AutoConcurrency Switch
 	// Quota obeys quota headers such as RateLimit and X-RateLimit-Remaining:
 	// what remains is spent, and then calls wait for the reset. The default is On.
 	Quota Switch
@@ -99,6 +103,8 @@ func Crawler(userAgent string) Policy {
 		UserAgent:   userAgent,
 		Blocked:     Blocked{After: 10},
 		Robots:      On,
+
+		AutoConcurrency: On,
 	}
 }
 
@@ -115,12 +121,14 @@ func (p Policy) resolved() Policy {
 		MaxWait:     setting.MaxWait,
 		MaxPause:    setting.MaxPause,
 		Retry:       Retry{Attempts: setting.Attempts, BaseDelay: setting.BaseDelay, MaxDelay: setting.MaxDelay, Budget: setting.Budget},
-		Breaker:     Breaker{Failures: setting.Failures, Cooldown: setting.Cooldown, MaxCooldown: setting.MaxCooldown},
+		Breaker:     Breaker{Failures: setting.Failures, Cooldown: setting.Cooldown, MaxCooldown: setting.MaxCooldown, Ratio: Off, Window: setting.BreakerWindow},
 		Timeout:     Timeouts{Connect: setting.ConnectTimeout, Write: setting.WriteTimeout, Read: setting.ReadTimeout, Attempt: Off, Total: Off},
 		Adaptive:    On,
 		Quota:       On,
 		Blocked:     Blocked{After: Off, Pause: setting.BlockedPause},
 		Robots:      Off,
+
+		AutoConcurrency: Off,
 	})
 	p.Retry.MaxDelay = max(p.Retry.MaxDelay, p.Retry.BaseDelay)
 	p.Breaker.MaxCooldown = max(p.Breaker.MaxCooldown, p.Breaker.Cooldown)

@@ -27,7 +27,7 @@ func stack(p Policy, observe transport.Observe) (*transport.Route, error) {
 		transport.Concurrency{Limit: slots, MaxQueue: p.MaxQueue},
 		transport.RateLimit{
 			Rate: p.Rate, Burst: p.Burst, Jitter: p.Jitter, MaxWait: p.MaxWait, MaxPause: p.MaxPause,
-			Adaptive: p.Adaptive, Quota: p.Quota, Throttled: p.Throttled,
+			Adaptive: p.Adaptive, AutoConcurrency: p.AutoConcurrency, Quota: p.Quota, Throttled: p.Throttled,
 		},
 		p.Timeout,
 		transport.UserAgent(p.UserAgent),

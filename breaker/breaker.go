@@ -35,6 +35,11 @@ const (
 	// Repeat is a further failure of a call that has failed before. It counts
 	// only for a probe, so that one bad URL cannot open the breaker.
 	Repeat
+	// Busy is a Failure that may only mean that the host is full. It lengthens the
+	// run of failures, but leaves it to the next Failure or Repeat to open the breaker.
+	Busy
+	// BusyRepeat is a Repeat that may only mean that the host is full. It opens nothing.
+	BusyRepeat
 )
 
 // A Change is what a report did to the breaker.
@@ -63,9 +68,9 @@ type Breaker struct {
 
 	mu       sync.Mutex
 	settings Settings
-	// machine counts failures and admits probes. Most failures come alone, so it
-	// exists only from the second in a row to the next success.
+	// machine admits probes, and exists only while the breaker is open.
 	machine   *gobreaker.TwoStepCircuitBreaker[struct{}]
+	run       int    // calls that have failed since the last success
 	oldest    uint64 // earlier tickets predate the last opening or closing, and are ignored
 	opened    time.Time
 	lastFail  time.Time
@@ -148,7 +153,7 @@ func (b *Breaker) Pass(now time.Time) uint64 {
 // Report takes the outcome of the attempt with the given ticket. With Opened
 // it also returns the time until the next probe.
 func (b *Breaker) Report(ticket uint64, o Outcome) (Change, time.Duration) {
-	if o != Failure && !b.troubled.Load() {
+	if o != Failure && o != Busy && !b.troubled.Load() {
 		return Unchanged, 0
 	}
 	b.mu.Lock()
@@ -159,42 +164,34 @@ func (b *Breaker) Report(ticket uint64, o Outcome) (Change, time.Duration) {
 		return b.probedLocked(ticket, o)
 	case o == Success:
 		b.resetLocked()
-	case o == Failure:
-		return b.failedLocked()
+	case o != Neutral:
+		return b.failedLocked(o)
 	}
 	return Unchanged, 0
 }
 
-func (b *Breaker) failedLocked() (Change, time.Duration) {
-	b.lastFail, b.unused = time.Now(), -1
-	first := !b.troubled.Swap(true)
-	if first && b.settings.Failures > 1 {
+func (b *Breaker) failedLocked(o Outcome) (Change, time.Duration) {
+	now := time.Now()
+	if o == Failure || o == Busy {
+		b.troubled.Store(true)
+		b.lastFail = now
+		b.run++
+	}
+	if o == Busy || o == BusyRepeat || b.run < b.settings.Failures {
 		return Unchanged, 0
 	}
-	if b.machine == nil {
-		b.machine = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
-			Timeout:     max(b.settings.Cooldown-1, 1), // it half-opens only after its timeout, not at it
-			ReadyToTrip: func(c gobreaker.Counts) bool { return int64(c.ConsecutiveFailures) >= int64(b.settings.Failures) },
-			IsExcluded:  func(err error) bool { return errors.Is(err, errNeutral) },
-		})
-		if !first {
-			b.countLocked()
-		}
-	}
-	b.countLocked()
-	if b.machine.State() == gobreaker.StateClosed {
-		return Unchanged, 0
-	}
-	b.open.Store(true)
-	b.oldest = b.clock.Add(1)
-	b.opened, b.cooldown = b.lastFail, b.settings.Cooldown
-	return Opened, b.cooldown
-}
-
-func (b *Breaker) countLocked() {
+	b.machine = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
+		Timeout:     max(b.settings.Cooldown-1, 1), // it half-opens only after its timeout, not at it
+		ReadyToTrip: func(gobreaker.Counts) bool { return true },
+		IsExcluded:  func(err error) bool { return errors.Is(err, errNeutral) },
+	})
 	if done, err := b.machine.Allow(); err == nil {
 		done(errFailure)
 	}
+	b.open.Store(true)
+	b.oldest = b.clock.Add(1)
+	b.opened, b.lastFail, b.unused, b.cooldown = now, now, -1, b.settings.Cooldown
+	return Opened, b.cooldown
 }
 
 // probedLocked hears a probe. One that outlasted its lease still counts:
@@ -235,7 +232,7 @@ func (b *Breaker) Reset() {
 // resetLocked drops the machine, since gobreaker has no reset.
 func (b *Breaker) resetLocked() {
 	b.endProbeLocked(nil)
-	b.machine = nil
+	b.machine, b.run = nil, 0
 	b.troubled.Store(false)
 	if b.open.Load() {
 		b.oldest = b.clock.Add(1)

@@ -29,6 +29,11 @@ type Breaker struct {
 	// so that a short outage fails none. With Off they fail at once with
 	// [ErrCircuitOpen]. The default is 70s, or Off where Cooldown is set.
 	Wait time.Duration
+	// Ratio also opens the breaker when this share of recent calls fail, judged
+	// on 20 calls or more. It is above 0 and at most 1. The default is Off.
+	Ratio float64
+	// Window is what "recent" means for Ratio. The default is 30s.
+	Window time.Duration `off:"no"`
 }
 
 func (l Breaker) over(next step, b *builder) step {
@@ -67,6 +72,10 @@ func (s *breakerStep) roundTrip(c *call, req *http.Request) (r result) {
 	r = s.next.roundTrip(c, req)
 
 	switch {
+	case r.PushedBack && e.failed:
+		outcome = breaker.BusyRepeat
+	case r.PushedBack:
+		outcome, e.failed = breaker.Busy, true
 	case r.Kind == verdict.Answered:
 		outcome = breaker.Success
 		bodyDecides = r.body != nil && r.body.Observe(judge, ticket) && judge.cutsBodies.Load()

@@ -30,7 +30,7 @@ const (
 	EventDone
 	// EventBlocked is a ban, and a pause of the whole host for Wait.
 	EventBlocked
-	// EventLearned is a new estimate of the host's limit. Traffic goes on at Rate.
+	// EventLearned is a new estimate of the host's limit. Traffic goes on at Rate or with Concurrency attempts in flight; the other is zero.
 	EventLearned
 	// EventStoreDown is a Store that cannot be reached, for the reason in Err.
 	EventStoreDown
@@ -62,4 +62,5 @@ type Event struct {
 	Err                error
 	Cause              string // a word that depends on Kind
 	Rate               Rate   // attempts a second
+	Concurrency        int    // attempts in flight
 }

@@ -39,8 +39,12 @@ type RateLimit struct {
 	MaxWait time.Duration
 	// MaxPause is the longest pause that the host can impose. The default is 1h.
 	MaxPause time.Duration
-	// Adaptive learns the host's limit from its throttles, never above Rate. The default is On.
+	// Adaptive learns the host's rate or concurrency from its throttles and from
+	// bare 503s amid successes, never above what is set. The default is On.
 	Adaptive Switch
+	// AutoConcurrency finds the concurrency at which the host starts to queue
+	// requests, and keeps near it. The default is Off.
+	AutoConcurrency Switch
 	// Quota obeys quota headers: what remains is spent, and then the host is
 	// paused until the reset. A 403 with an exhausted quota is a throttle. The default is On.
 	Quota Switch
@@ -55,6 +59,7 @@ func (l RateLimit) over(next step, b *builder) step {
 	q.limits.Rate, q.limits.Burst, q.limits.Jitter = constraint.LimitOrZero(float64(l.Rate)), l.Burst, l.Jitter
 	q.limits.MaxPause = cmp.Or(l.MaxPause, setting.MaxPause)
 	q.limits.Adaptive, q.limits.IgnoreQuota = l.Adaptive != Off, l.Quota == Off
+	q.limits.AutoConcurrency = l.AutoConcurrency == On
 	q.next = &rateStep{l, b.baseDelay, q, q.next}
 	b.paced = q
 	return q
@@ -104,9 +109,10 @@ func (s *rateStep) read(c *call, r *result, a *constraint.Answer) {
 			a.MinWait = wait
 		}
 	}
-	a.Accepted = r.Kind == verdict.Answered
+	a.Accepted, a.Step = r.Kind == verdict.Answered, s.firstPause
+	a.Overloaded = r.Kind == verdict.ServerError && resp.StatusCode == http.StatusServiceUnavailable
 	if r.Kind == verdict.Throttled {
-		a.Throttled, a.Wait, a.Step = true, r.Wait, s.firstPause
+		a.Throttled, a.Wait = true, r.Wait
 		r.Wait, r.Paused = max(r.Wait, a.MinWait), true
 		if obeyQuota {
 			a.Reset = hint.RefusalReset(resp.Header, time.Now)
@@ -121,14 +127,17 @@ func (s *rateStep) report(c *call, admitted binding, r *result, a *constraint.An
 	}
 	e := c.entry(s.queue)
 	news := e.state.host.Answered(&e.Call, a, at)
+	if r.PushedBack = news.PushedBack; news.PushedBack && news.Heeded {
+		c.log.revise(r, verdict.Throttled)
+	}
 	if news.Grew {
 		c.router.pauseGrew(c, admitted)
 	}
 	if news.Pause > 0 {
 		c.log.note(Event{Kind: EventPause, Cause: pauseName(news.Cause), Status: verdict.Status(r.resp), Wait: news.Pause})
 	}
-	if news.Rate > 0 {
-		c.log.note(Event{Kind: EventLearned, Status: verdict.Status(r.resp), Rate: Rate(news.Rate)})
+	if news.Rate > 0 || news.Concurrency > 0 {
+		c.log.note(Event{Kind: EventLearned, Status: verdict.Status(r.resp), Rate: Rate(news.Rate), Concurrency: news.Concurrency})
 	}
 }
 

@@ -41,6 +41,8 @@ type HostStats struct {
 	ConfiguredRate Rate // Off if there is none
 	LearnedRate    Rate // zero if there is none below ConfiguredRate
 
+	LearnedConcurrency int // from push-back or AutoConcurrency; zero if there is none below the set Concurrency
+
 	PausedUntil time.Time // zero if it is not paused
 	PauseCause  string    // throttled, quota or blocked
 	Breaker     string    // closed, open or half-open
@@ -135,6 +137,7 @@ func (s *HostStats) addGate(g hostgate.Status) {
 	s.InFlight, s.Queued = max(s.InFlight, g.InFlight), s.Queued+g.Queued
 	s.Rate, s.ConfiguredRate = s.Rate.lower(g.Rate), s.ConfiguredRate.lower(g.SetRate)
 	s.LearnedRate = s.LearnedRate.lower(g.LearnedRate)
+	s.LearnedConcurrency = constraint.Lower(s.LearnedConcurrency, g.LearnedConcurrency)
 	if g.Pause.Until.After(s.PausedUntil) {
 		s.PausedUntil, s.PauseCause = g.Pause.Until, pauseName(g.Pause.Cause)
 	}

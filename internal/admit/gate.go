@@ -65,6 +65,7 @@ func (g *Gate) ReportLocked(a *constraint.Attempt, o *constraint.Outcome) {
 	if a != nil {
 		g.load.Unanswered -= a.Cost
 	}
+	g.load.Served = g.load.Served || o.Accepted
 	o.Load = &g.load
 	for _, c := range g.Constraints {
 		c.Report(g.now, a, o)
@@ -106,6 +107,7 @@ func (g *Gate) firstLocked() *place {
 }
 
 func (g *Gate) chargeLocked(now time.Time, a *constraint.Attempt) {
+	a.Alongside = g.load.InFlight
 	g.load.InFlight += a.Cost
 	g.load.Unanswered += a.Cost
 	g.load.Started++

@@ -41,6 +41,7 @@ type Load struct {
 	Unanswered int64     // the cost of those that have not been reported
 	Started    uint64    // attempts so far
 	LastStart  time.Time // of the latest
+	Served bool // an attempt has been accepted
 	Queued     int       // calls that wait
 }
 
@@ -97,11 +98,13 @@ type Attempt struct {
 	Cost   int64
 	Ticket uint64 // from the guard
 
+	Alongside int64 // the attempts that were in flight when it started
+
+	pressed bool // a learned limit held it back
 	paced bool // a known rate spaces it from the next
 
 	pauses    uint64 // begun before it
 	refusedAt tally  // the pause's, at the call's latest throttle
-	blamed    int    // throttles that were put down to the call
 }
 
 // Begin readies the record for the next attempt of a call.
@@ -113,6 +116,7 @@ func (a *Attempt) Begin(call uint64, now time.Time, cost int64) {
 type Answer struct {
 	Accepted  bool
 	Throttled bool
+	Overloaded bool // a bare 503, which may be push-back or a failure
 	Wait      time.Duration // that the throttle names; zero if none
 	MinWait   time.Duration // the least pause for the throttle; unlike Wait, it never replaces a longer reset
 	Step      time.Duration // where guesses at a missing Wait start
@@ -136,14 +140,15 @@ type Outcome struct {
 	NewLesson bool      // the learned limits have something to tell other processes
 
 	quotaWait bool // Wait is the reset of a spent quota
-	fresh     bool // the attempt was sent after the latest pause began
-	own       bool // the throttle is put down to the call rather than to the pace
 }
 
 // News is what an answer changed.
 type News struct {
-	Grew  bool          // the pause has begun or grown
-	Pause time.Duration // its length, if it is new or has grown by more than a second
-	Cause Cause         // of that pause
-	Rate  float64       // a newly learned rate
+	Heeded bool // the learned limits took the refusal for more than noise
+	PushedBack bool // the bare 503 came amid successes
+	Grew        bool          // the pause has begun or grown
+	Pause       time.Duration // its length, if it is new or has grown by more than a second
+	Cause       Cause         // of that pause
+	Rate        float64       // a newly learned rate
+	Concurrency int           // or concurrency
 }

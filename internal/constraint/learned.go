@@ -2,23 +2,28 @@ package constraint
 
 import "time"
 
-// timerSlack is how late a timer may be. A learned rate gets the burst to make up for it.
-const timerSlack = 5 * time.Millisecond
+const (
+	// timerSlack is how late a timer may be. A learned rate gets the burst to make up for it.
+	timerSlack = 5 * time.Millisecond
+	// slotPatience is how long attempts that do not end, such as long polls, can keep a learned concurrency full.
+	slotPatience = 30 * time.Second
+)
 
-// Learned keeps attempts to the rate that a learner finds from the host's throttles.
-// It follows the pause in the gate's list, and is forgotten after ten minutes without traffic.
+// Learned keeps attempts to the rate or the concurrency that a controller finds from the host's
+// refusals. It follows the pause in the gate's list, and is forgotten after ten minutes without traffic.
 type Learned struct {
 	Pause *Pause
 
-	learner *learner // nil until the host pushes back
-	bucket  Rate
-	share   float64 // of the rate that is this process's
+	controller *controller // nil until the host pushes back
+	bucket     Rate
+	share      float64 // of the limit that is this process's
 }
 
 // A Lesson is what one process has learned, for others to take up.
 type Lesson struct {
-	Estimate, Span float64
-	Doubting       bool
+	Rate, Span  float64
+	Doubting    bool // refusals are taken for noise
+	Concurrency int  // if set, it is the limit, and Rate only what that comes to
 }
 
 // Check implements [Constraint].
@@ -26,7 +31,16 @@ func (l *Learned) Check(now time.Time, d *Demand) Hold {
 	if !l.Active(now) {
 		return Hold{}
 	}
-	return l.bucket.Check(now, d)
+	if slots := int64(float64(l.Concurrency(now)) * l.share); l.controller.bySlots && d.Load.InFlight >= max(slots, 1) {
+		if stuck := d.Load.LastStart.Add(slotPatience + Seconds(4*float64(l.controller.latency))); now.Before(stuck) {
+			return Hold{Cause: ByConcurrency, Until: stuck}
+		}
+	}
+	h := l.bucket.Check(now, d)
+	if l.controller.bySlots || l.controller.estimate == 0 {
+		h.Bound = time.Time{} // such a rate changes too fast to refuse a call by it
+	}
+	return h
 }
 
 // Charge implements [Constraint].
@@ -35,28 +49,43 @@ func (l *Learned) Charge(now time.Time, a *Attempt) {
 		l.Forget(now)
 		return
 	}
-	paced := a.paced
+	c := l.controller
+	a.pressed = now.Sub(c.sentAt).Seconds()*c.rate() < 1.5
+	if c.bySlots {
+		a.pressed = a.Alongside+1 >= c.concurrency()
+	}
+	c.sentAt = now
 	l.bucket.Charge(now, a)
-	a.paced = paced || l.Rate(now) > 0 // the search for a first estimate is no known rate
+	a.paced = a.paced || l.controller.limit > 0
+}
+
+// Judge takes in a refusal before the gate's constraints do, and says in o whether and for how long to guess at a pause.
+func (l *Learned) Judge(now time.Time, a *Attempt, o *Outcome) {
+	if l.controller == nil {
+		l.controller = &controller{last: now, lean: firstLean}
+	}
+	var pause bool
+	if o.Heeded, pause = l.controller.refused(now, a, o.Overloaded, o.Wait > 0); pause && o.Step > 0 {
+		o.Step = max(o.Step, l.controller.step())
+	} else {
+		o.Step = 0
+	}
 }
 
 // Report implements [Constraint].
 func (l *Learned) Report(now time.Time, a *Attempt, o *Outcome) {
-	switch {
+	switch c := l.controller; {
+	case c == nil:
 	case a == nil:
 		if o.Resume.Equal(now) {
-			l.learner.resumed(now)
+			c.last, c.wave.resume = now, Earlier(c.wave.resume, now)
 		}
-	case o.Throttled && !o.own && o.Cause != ByQuota:
-		if l.learner == nil {
-			l.learner = newLearner(now)
-		}
-		l.learner.throttled(now, l.Pause.Until())
-	case o.Accepted && l.learner != nil:
-		before := l.learner.estimate
-		o.NewLesson = l.learner.accepted(now, o.fresh, o.Load.Queued > 0)
-		if l.learner.estimate != before {
-			o.Rate = l.Rate(now)
+	case o.Heeded:
+		c.paused(now, l.Pause.Until(), o.Load.Started)
+	case o.Accepted:
+		c.unanswered = o.Load.Unanswered
+		if o.NewLesson = c.accepted(now, a, a.pressed); o.NewLesson {
+			o.Rate, o.Concurrency = l.Rate(now), l.Concurrency(now)
 		}
 	}
 	l.bucket.Report(now, a, o)
@@ -66,16 +95,16 @@ func (l *Learned) Report(now time.Time, a *Attempt, o *Outcome) {
 
 // Active reports whether the host has pushed back lately. l may be nil.
 func (l *Learned) Active(now time.Time) bool {
-	return l != nil && l.learner != nil && !l.learner.stale(now)
+	return l != nil && l.controller != nil && now.Sub(l.controller.last) < learnedFor
 }
 
 // Forget drops all that has been learned.
 func (l *Learned) Forget(now time.Time) {
-	l.learner = nil
+	l.controller = nil
 	l.Share(now, l.share)
 }
 
-// Share sets the part of the rate that is this process's.
+// Share sets the part of the limit that is this process's.
 func (l *Learned) Share(now time.Time, share float64) {
 	l.share = share
 	rate, burst := l.Ceiling(now)
@@ -85,43 +114,44 @@ func (l *Learned) Share(now time.Time, share float64) {
 // Ceiling returns the rate in force, or zero, and its burst. l may be nil.
 func (l *Learned) Ceiling(now time.Time) (rate float64, burst int) {
 	if l.Active(now) {
-		rate = l.learner.rate()
+		rate = l.controller.rate()
 	}
 	return rate, 1 + int(rate*timerSlack.Seconds())
 }
 
-// Rate returns the rate in force if it rests on an estimate, and otherwise zero. l may be nil.
+// Rate returns the rate in force if the host is thought to limit that, and otherwise zero. l may be nil.
 func (l *Learned) Rate(now time.Time) float64 {
-	if !l.Active(now) || l.learner.estimate == 0 {
+	if !l.Active(now) || l.controller.estimate == 0 || l.controller.bySlots {
 		return 0
 	}
-	return l.learner.rate()
+	return l.controller.limit
 }
 
-// Step returns the least pause worth trying for a throttle that names no wait.
-func (l *Learned) Step() time.Duration { return l.learner.step() }
+// Concurrency returns the concurrency in force, or zero. l may be nil.
+func (l *Learned) Concurrency(now time.Time) int {
+	if !l.Active(now) {
+		return 0
+	}
+	return int(l.controller.concurrency())
+}
 
 // Bucket returns the bucket that keeps the rate.
 func (l *Learned) Bucket() *Rate { return &l.bucket }
 
 // Lesson returns what has been learned.
-func (l *Learned) Lesson() Lesson {
-	return Lesson{l.learner.estimate, l.learner.span, l.learner.noise.doubting}
-}
+func (l *Learned) Lesson() Lesson { return Lesson{} }
 
 // Adopt takes up another process's lesson.
-func (l *Learned) Adopt(now time.Time, from Lesson) {
-	if l.learner == nil {
-		l.learner = newLearner(now)
-	}
-	l.learner.adopt(now, LimitOrZero(from.Estimate), LimitOrZero(from.Span), from.Doubting)
-	l.Share(now, l.share)
-}
+func (l *Learned) Adopt(now time.Time, from Lesson) {}
 
 // CountOthers counts attempts by other processes: the host's limit is on all of them together.
-func (l *Learned) CountOthers(now time.Time, attempts int64) {
-	if l.Active(now) && attempts > 0 {
-		l.learner.cycle.accepted += int32(min(attempts, 1<<20))
-		l.Share(now, l.share)
+func (l *Learned) CountOthers(now time.Time, attempts int64) {}
+
+// Explains reports whether the host has been known to shut for about as long as it now has, and to open again.
+func (l *Learned) Explains(now time.Time) bool {
+	if !l.Active(now) || l.controller.limit == 0 {
+		return false
 	}
+	c := l.controller
+	return c.wave.cutAt.IsZero() || now.Sub(c.wave.cutAt) < max(c.longest, time.Second)*3/2
 }

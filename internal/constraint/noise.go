@@ -1,71 +1,74 @@
 package constraint
 
-const (
-	denseWave = 4 // refusals
-
-	minSpell = 4 // cycles
-	maxSpell = 256
-	collapse = 0.7  // of the best rate, which three cycles in a row must stay below
-	relief   = 4    // by which a learned rate must cut the share of refusals to prove a limit
-	payoff   = 1.25 // by which going without a learned rate must win
+var (
+	maxStrikes = float32(Tune("maxStrikes", 0.7))
+	tinyStrike = Tune("tinyStrike", 0.18)
+	tinyCycle = Tune("tinyCycle", 12)
+	payoff = float32(Tune("payoff", 1.15))
+	trial = float32(Tune("trial", 8))
+	keepN = float32(Tune("keepN", 0.8))
+	maxShortfall = Tune("maxShortfall", 0.4)
+	forgive = float32(Tune("forgive", 0.5))
+	wear = float32(Tune("wear", 2))
+	firstTruce = int32(Tune("firstTruce", 32))
+	excessBase = float32(Tune("excessBase", 4))
+	excessShare = float32(Tune("excessShare", 100))
 )
 
-// A noiseDetector decides whether throttles depend on our rate at all. Those that do
-// not would drive a learned rate to zero, cut after cut.
+// A noiseFilter tells refusals that depend on our pace from those that do not,
+// which would drive a learned limit to zero, cut after cut.
 //
-// Dense refusals prove a limit. Short of that, and whenever the rate
-// collapses, it experiments: spells of cycles with and without a learned rate
-// alternate, and the kind that did better gets twice as long next time.
-type noiseDetector struct {
-	proven   bool
-	doubting bool
-	low      int32 // cycles in a row well below best
-	cycles   int32 // in this spell
-	pool     cycle // their sum
+// Once cuts have failed to lower the share of refusals, that share is tolerated. Only
+// refusals that come much thicker count, until it is time to try a cut again.
+type noiseFilter struct {
+	share  float32 // tolerated; zero: none
+	excess float32 // refusals beyond it, which accepted attempts wear away
+	tolerated int32
+	trust int8 // how often undoing the cuts has paid; negative: how often it has not
 
-	doubtFor, trustFor int32 // cycles in a spell, beyond minSpell
-	trusted            cycle // the sum of the latest spell of trust
-	best               float64
+	strikes float32
+	refused, accepted, seconds float32 // since the first strike
 }
 
-// believes takes in a cycle and reports whether to learn from it.
-func (s *noiseDetector) believes(c cycle) bool {
-	if c.dense() || c.refused >= denseWave && 3*c.refused >= c.accepted {
-		// Many refusals in small waves can be bad luck, so they earn only a long spell of trust.
-		*s = noiseDetector{proven: s.proven || c.dense(), trustFor: max(s.trustFor, minSpell), best: c.rate()}
+func (f *noiseFilter) tolerates(goodput float64, told bool) bool {
+	if f.share == 0 {
+		return false
+	}
+	f.tolerated++
+	if !told {
+		f.excess++
+	}
+	paid := float32(goodput) > payoff*f.accepted/f.seconds
+	scale := float32(int32(1) << (2 * max(f.trust, 0)))
+	if f.excess < (excessBase+excessShare*f.share*f.share)*scale && float32(f.tolerated) < float32(firstTruce)*scale*(1+10*f.share) && (paid || float32(f.tolerated) < trial*scale) {
 		return true
 	}
-	s.cycles++
-	s.pool.accepted += c.accepted
-	s.pool.refused += c.refused
-	s.pool.elapsed += c.elapsed + c.pause
-	s.low++
-	if c.rate() >= s.best*collapse {
-		s.best, s.low = max(s.best, c.rate()), 0
+	trust := max(min(f.trust, 0)-1, -3)
+	if paid && f.tolerated >= 4 {
+		trust = min(max(f.trust, 0)+1, 6)
 	}
-	switch {
-	case s.doubting && s.cycles >= minSpell+s.doubtFor:
-		s.best = s.pool.rate()
-		switch {
-		case s.trusted.accepted == 0:
-		case s.pool.share() > relief*max(s.trusted.share(), refusalGoal):
-			s.proven = true
-		case s.best > s.trusted.rate()*payoff:
-			s.proven, s.doubtFor, s.trustFor = false, doubled(s.doubtFor), 0
-		case s.pool.share() > s.trusted.share()*payoff:
-			s.trustFor = doubled(s.trustFor)
-		}
-	case !s.doubting && (s.low >= 3 || !s.proven && s.cycles >= minSpell+s.trustFor):
-		s.trusted = s.pool
-	default:
-		return !s.doubting
-	}
-	s.turn()
-	return !s.doubting
+	Debug("truce over %+v goodput %.2f trust %d", *f, goodput, trust)
+	*f = noiseFilter{trust: trust}
+	return false
 }
 
-// turn begins a spell of the other kind.
-func (s *noiseDetector) turn() { s.doubting, s.cycles, s.pool, s.low = !s.doubting, 0, cycle{}, 0 }
+func (f *noiseFilter) accept() { f.excess = max(f.excess-wear*f.share/(1-f.share), 0) }
 
-// doubled returns the extra cycles that make a spell twice as long.
-func doubled(extra int32) int32 { return min(2*extra+minSpell, maxSpell) }
+func (f *noiseFilter) judge(accepted, seconds float64, refused int32, shortfall float64, early bool) bool {
+	if early {
+		shortfall = max(shortfall, tinyStrike)
+	}
+	if shortfall == 0 && accepted >= tinyCycle {
+		if f.strikes *= forgive; f.strikes < 0.05 {
+			*f = noiseFilter{trust: f.trust}
+			return false
+		}
+	}
+	f.strikes += float32(min(shortfall, maxShortfall))
+	f.refused, f.accepted, f.seconds = f.refused*keepN+float32(refused), f.accepted*keepN+float32(accepted), f.seconds*keepN+float32(seconds)
+	if f.strikes < maxStrikes*float32(int32(1)<<max(-f.trust, 0)) {
+		return false
+	}
+	f.share = min(f.refused/(f.refused+f.accepted), 0.4)
+	return true
+}

@@ -9,11 +9,10 @@ const (
 	// maxPauseJitter bounds the twentieth that is added to a pause at most, so
 	// that clients given the same wait do not come back together.
 	maxPauseJitter = 500 * time.Millisecond
-	// maxStep bounds the pause for throttles that name no wait.
+	// maxStep is where guessed pauses stop doubling. From there they grow with the
+	// time that the host has been shut, up to maxGuess, to outlast a ban that each probe restarts.
 	maxStep = 10 * time.Second
-
-	proofOfBlame = 3 // further throttles of one call amid successes
-	maxExcuses   = 32
+	maxGuess = 5 * time.Minute
 )
 
 // A Pause holds all attempts after the host has said to slow down. This is where
@@ -24,14 +23,12 @@ const (
 // A call is refused if it would sit out more than its MaxWait while nothing succeeds.
 type Pause struct {
 	MaxPause time.Duration // zero or less: no limit
-	// Excuse lets throttles be put down to their calls at first sight, once some
-	// calls have proved to be refused whatever the pace.
-	Excuse bool
 
 	end    time.Time     // as asked for
 	jitter time.Duration // added to end
 	cause  Cause         // of end
 	begun  uint64        // pauses so far
+	servedAt uint64 // those of them before the latest success
 	served pauseClock
 
 	throttleEnd time.Time // where end would be without quotas and bans
@@ -44,7 +41,8 @@ type Pause struct {
 	step     time.Duration // the latest guess
 	stepCall uint64        // the call that drew it
 	steps    int32         // guesses since the latest success
-	excuses  int32         // how many more throttles may be put down to their calls at first sight
+	guessed time.Duration // their sum
+	worked time.Duration // the guess that the latest success followed
 }
 
 // A tally counts answers.
@@ -91,7 +89,6 @@ func (p *Pause) Report(now time.Time, a *Attempt, o *Outcome) {
 	if a == nil {
 		return
 	}
-	o.fresh = p.precedes(a)
 	wait, cause := o.Wait, ByPause
 	if o.quotaWait {
 		cause = ByQuota
@@ -99,16 +96,16 @@ func (p *Pause) Report(now time.Time, a *Attempt, o *Outcome) {
 	switch {
 	case o.Accepted:
 		p.successes++
-		p.steps = 0
+		if p.steps > 0 {
+			p.worked = p.step
+		}
+		p.steps, p.servedAt = 0, p.begun
 		p.served.restart(now)
 	case o.Throttled:
 		if o.MinWait > wait {
 			wait, cause = o.MinWait, ByPause
 		}
-		if wait <= 0 {
-			o.own = p.blames(a)
-		}
-		if wait <= 0 && !o.own && o.fresh { // simultaneous throttles count once
+		if wait <= 0 && o.Step > 0 && p.precedes(a) && !p.blames(a) { // simultaneous throttles count once
 			wait = p.guess(a, o.Step)
 		}
 		p.throttles++
@@ -169,24 +166,11 @@ func (p *Pause) Lift(now time.Time, o *Outcome) {
 // the call was last refused.
 func (p *Pause) blames(a *Attempt) bool {
 	last := a.refusedAt
-	if last.throttles > 0 && p.successes-last.successes > 2*(p.throttles-last.throttles) {
-		a.blamed++
-		if a.blamed == proofOfBlame {
-			p.excuses = min(p.excuses+maxExcuses/4, maxExcuses)
-		}
-		return true
-	}
-	switch {
-	case !p.Excuse || p.excuses == 0:
-		return false
-	case a.blamed > 0:
-		return true
-	case p.successes > p.refusedAt.successes:
-		p.excuses--
-		return true
-	}
-	return false
+	return last.throttles > 0 && p.successes-last.successes > 2*(p.throttles-last.throttles)
 }
+
+// FollowsSuccess reports whether a was sent with no pause since the latest success. p may be nil.
+func (p *Pause) FollowsSuccess(a *Attempt) bool { return p == nil || a.pauses <= p.servedAt }
 
 // provedTooShort reports whether a, which was throttled, followed soon on the
 // latest pause, with no success since the throttle before.
@@ -198,10 +182,11 @@ func (p *Pause) provedTooShort(a *Attempt) bool {
 func (p *Pause) guess(a *Attempt, first time.Duration) time.Duration {
 	switch {
 	case p.steps == 0:
-		p.step = first
+		p.step, p.guessed = first, 0
 	case a.Call != p.stepCall:
-		p.step = max(p.step, min(2*p.step, maxStep))
+		p.step = max(p.step, min(2*p.step, max(maxStep, p.worked, p.guessed/3), maxGuess))
 	}
+	p.guessed += p.step
 	p.steps++
 	p.stepCall = a.Call
 	return p.step

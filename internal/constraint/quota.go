@@ -171,3 +171,6 @@ func (c *quotaCount) outdates(now time.Time, next *quotaCount) bool {
 	}
 	return next.remaining >= c.left(now)
 }
+
+// Spent reports whether the answer shows a quota with nothing left.
+func (a *Answer) Spent() bool { return a.HasQuota && a.Quota.Remaining == 0 }

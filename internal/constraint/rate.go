@@ -121,8 +121,8 @@ func (r *Rate) Owe(now, fullAt time.Time) time.Time {
 	return emptyAt.Add(Seconds(1 / r.perSecond))
 }
 
-// Lower returns the lower rate, where zero stands for no limit.
-func Lower(a, b float64) float64 {
+// Lower returns the lower limit, where zero stands for none.
+func Lower[N int | float64](a, b N) N {
 	if a == 0 || b == 0 {
 		return a + b
 	}

@@ -12,16 +12,17 @@ import (
 
 // Settings are a host's limits. Zero or less means no limit.
 type Settings struct {
-	Rate        float64 // finite, and not negative
-	Burst       int
-	Jitter      time.Duration
-	Concurrency int
-	MaxQueue    int
-	MaxPause    time.Duration
-	Adaptive    bool // learn the host's rate from its throttles
-	IgnoreQuota bool
-	BanAfter    int // calls turned away in a row that mean a ban
-	BanPause    time.Duration
+	Rate            float64 // finite, and not negative
+	Burst           int
+	Jitter          time.Duration
+	Concurrency     int
+	MaxQueue        int
+	MaxPause        time.Duration
+	Adaptive        bool // learn the host's rate from its throttles
+	AutoConcurrency bool // find the concurrency at which it starts to queue
+	IgnoreQuota     bool
+	BanAfter        int // calls turned away in a row that mean a ban
+	BanPause        time.Duration
 }
 
 // A Host is a gate with the standard constraints, and the queue of calls that need no
@@ -120,7 +121,7 @@ func (h *Host) applyLocked(now time.Time) {
 		h.spacingLocked().Jitter = s.Jitter
 	}
 	if h.pause != nil {
-		h.pause.MaxPause, h.pause.Excuse = s.MaxPause, s.Adaptive
+		h.pause.MaxPause = s.MaxPause
 		if h.ramp == nil && s.Rate == 0 {
 			h.ramp = new(constraint.Ramp)
 		}
@@ -192,62 +193,6 @@ func (h *Host) nextTokenLocked(now time.Time) time.Time {
 	return now
 }
 
-// Answered tells the constraints what came of c's attempt at the given time. Where pauses,
-// learning or quotas are wanted, it must follow every admission, before the slot is freed.
-func (h *Host) Answered(c *admit.Call, a *constraint.Answer, at time.Time) constraint.News {
-	defer h.store.flush()
-	now := h.gate.LockAt(at)
-	defer h.gate.Unlock()
-	o := c.Outcome(a)
-	if h.settings.IgnoreQuota { // the call may have begun under other settings
-		o.HasQuota, o.Reset = false, 0
-	}
-	if h.quota == nil && (o.HasQuota || o.Reset > 0) {
-		h.quota = &constraint.Quota{Pause: h.pauseLocked(now)}
-		h.listLocked()
-	}
-	if o.Throttled {
-		h.pauseLocked(now)
-		if h.settings.Adaptive {
-			o.Step = max(o.Step, h.learnedLocked(now).Step())
-		}
-	}
-	h.gate.ReportLocked(c.Attempt(0), o)
-	if h.store != nil {
-		h.store.noteAnswerLocked(o)
-	}
-	if o.Rate > 0 {
-		o.Rate = h.learnedRateLocked(now)
-	}
-	return o.News
-}
-
-// Ended tells how a call ended: turned away, or with a success. If that makes a ban, it returns the pause.
-func (h *Host) Ended(turnedAway bool) time.Duration {
-	defer h.store.flush()
-	now := h.gate.Lock()
-	defer h.gate.Unlock()
-	s := h.settings
-	if s.BanAfter <= 0 || h.ban == nil && !turnedAway || h.pause.State(now).Cause == constraint.ByBan {
-		return 0
-	}
-	if !turnedAway {
-		if h.ban.Succeeded(now) {
-			h.gate.WakeLocked()
-			h.store.noteBanLocked(now)
-		}
-		return 0
-	}
-	length := h.banLocked(now).TurnedAway(now, constraint.BanSettings{After: s.BanAfter, First: s.BanPause, MaxPause: s.MaxPause}, h.ceilingLocked(now))
-	if length > 0 {
-		h.learned = nil // what was measured as the ban began says nothing of the limit
-		h.extendPauseLocked(now, length, constraint.ByBan)
-		h.applyLocked(now)
-		h.store.noteBanLocked(now)
-	}
-	return length
-}
-
 // extendPauseLocked makes the pause last at least d, for a reason that is no answer of the host's.
 func (h *Host) extendPauseLocked(now time.Time, d time.Duration, cause constraint.Cause) {
 	var o constraint.Outcome
@@ -314,77 +259,4 @@ func (h *Host) Space(gap time.Duration, forWhom string) bool {
 	h.spacing.SetGap(gap, h.gate.LoadLocked().LastStart)
 	h.gate.ChangedLocked()
 	return true
-}
-
-// Status returns the host's present state.
-func (h *Host) Status() Status {
-	now := h.gate.Lock()
-	defer h.gate.Unlock()
-	load := h.gate.LoadLocked()
-	s := Status{
-		InFlight: int(load.InFlight), Queued: load.Queued, Pause: h.pause.State(now),
-		Rate: h.ceilingLocked(now), SetRate: h.settings.Rate, LearnedRate: h.learnedRateLocked(now),
-		Spacing: h.spacing.Gap(), Debt: Debt{LastStart: load.LastStart},
-	}
-	s.QuotaLeft, s.QuotaReset = h.quota.Left(now)
-	s.Learned = s.QuotaLeft >= 0 || h.learned.Active(now) || h.ban.Rate(now) > 0
-	for _, b := range h.bucketsLocked(new([3]*constraint.Rate)) {
-		s.Debt.FullAt = constraint.Later(s.Debt.FullAt, b.FullAt(now))
-	}
-	if h.spacing != nil && now.Before(h.spacing.End()) {
-		s.Debt.GapEnd = h.spacing.End()
-	}
-	return s
-}
-
-// ceilingLocked returns the rate in force, leaving out the search for a first estimate.
-func (h *Host) ceilingLocked(now time.Time) float64 {
-	rate := constraint.Lower(h.settings.Rate, constraint.LimitOrZero(1/h.spacing.Gap().Seconds()))
-	return constraint.Lower(rate, constraint.Lower(h.ban.Rate(now), h.learned.Rate(now)))
-}
-
-// learnedRateLocked returns the learned rate, or zero if there is none below the set one.
-func (h *Host) learnedRateLocked(now time.Time) float64 {
-	if r := h.learned.Rate(now); constraint.Lower(h.settings.Rate, r) != h.settings.Rate {
-		return r
-	}
-	return 0
-}
-
-// Inherit takes on the pause of a host whose calls now come here. If that one
-// had spent tokens since this one last did, this one goes on without any, and keeps its gap.
-func (h *Host) Inherit(pause constraint.PauseState, debt Debt) {
-	now := h.gate.Lock()
-	defer h.gate.Unlock()
-	if !debt.Until().IsZero() && !h.gate.LoadLocked().LastStart.After(debt.LastStart) {
-		for _, b := range h.bucketsLocked(new([3]*constraint.Rate)) {
-			b.Drain(now)
-		}
-		h.holdLocked(now, debt.GapEnd)
-	}
-	if h.settings.IgnoreQuota && pause.Cause == constraint.ByQuota {
-		pause.Until, pause.Cause = pause.ThrottleEnd, constraint.ByPause
-	}
-	mine := h.pause.State(now)
-	if pause.Until.After(constraint.Later(mine.Until, now)) || pause.Cause == constraint.ByBan && mine.Cause != constraint.ByBan {
-		h.extendPauseLocked(now, pause.Until.Sub(now), pause.Cause)
-	}
-}
-
-// Owe gives a new host the debt of one that was forgotten.
-func (h *Host) Owe(debt Debt) {
-	now := h.gate.Lock()
-	defer h.gate.Unlock()
-	next := debt.FullAt
-	if h.rate != nil && !next.IsZero() {
-		next = h.rate.Owe(now, debt.FullAt)
-	}
-	h.holdLocked(now, constraint.Later(next, debt.GapEnd))
-}
-
-// holdLocked keeps the next attempt back until t.
-func (h *Host) holdLocked(now, t time.Time) {
-	if t.After(now) {
-		h.spacingLocked().HoldUntil(t)
-	}
 }

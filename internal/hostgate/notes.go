@@ -22,7 +22,7 @@ type sharedNotes struct {
 
 // writeLesson has the other processes take up a lesson, and so stay in step.
 func (n *sharedNotes) writeLesson(l constraint.Lesson) {
-	n.unsent.Lesson = fmt.Sprintf("%d %g %g %t", rand.Uint32(), l.Estimate, l.Span, l.Doubting)
+	n.unsent.Lesson = fmt.Sprintf("%d %g %g %t", rand.Uint32(), l.Rate, l.Span, l.Doubting)
 	n.known.Lesson = n.unsent.Lesson
 }
 
@@ -62,7 +62,7 @@ func (n *sharedNotes) adoptLessonLocked(now time.Time, h *Host, r *fleet.Reply) 
 	if r.Notes.Lesson != n.known.Lesson || h.learned != nil && !h.learned.Active(now) {
 		var id int64
 		var l constraint.Lesson
-		if _, err := fmt.Sscan(r.Notes.Lesson, &id, &l.Estimate, &l.Span, &l.Doubting); err == nil {
+		if _, err := fmt.Sscan(r.Notes.Lesson, &id, &l.Rate, &l.Span, &l.Doubting); err == nil {
 			h.learnedLocked(now).Adopt(now, l)
 			others = r.SinceLesson
 		}

@@ -19,9 +19,10 @@ const (
 	MaxDelay  = 30 * time.Second
 	Budget    = 0.2
 
-	Failures    = 5
-	Cooldown    = time.Second
-	MaxCooldown = time.Minute
+	Failures      = 5
+	Cooldown      = time.Second
+	MaxCooldown   = time.Minute
+	BreakerWindow = 30 * time.Second
 
 	BlockedPause = time.Hour
 

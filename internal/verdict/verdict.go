@@ -51,10 +51,11 @@ func (k Kind) Transient() bool {
 
 // An Outcome is what became of an attempt, or what prevented it.
 type Outcome struct {
-	Wait   time.Duration // what the server asked for
-	Kind   Kind
-	Paused bool // a pause of the host covers Wait
-	Unsent bool // the request never left, or the server showed that it did not process it
+	Wait       time.Duration // what the server asked for
+	Kind       Kind
+	Paused     bool // a pause of the host covers Wait
+	PushedBack bool // a bare 503 amid successes: the host is more likely full than down
+	Unsent     bool // the request never left, or the server showed that it did not process it
 }
 
 // OfResponse judges a response.

@@ -1,0 +1,84 @@
+package hostgate
+
+import (
+	"time"
+
+	"github.com/polite/polite/internal/admit"
+	"github.com/polite/polite/internal/constraint"
+)
+
+// Answered tells the constraints what came of c's attempt at the given time. Where pauses,
+// learning or quotas are wanted, it must follow every admission, before the slot is freed.
+func (h *Host) Answered(c *admit.Call, a *constraint.Answer, at time.Time) constraint.News {
+	defer h.store.flush()
+	now := h.gate.LockAt(at)
+	defer h.gate.Unlock()
+	o := c.Outcome(a)
+	if h.settings.IgnoreQuota { // the call may have begun under other settings
+		o.HasQuota, o.Reset = false, 0
+	}
+	if h.quota == nil && (o.HasQuota || o.Reset > 0) {
+		h.quota = &constraint.Quota{Pause: h.pauseLocked(now)}
+		h.listLocked()
+	}
+	if o.Overloaded && h.settings.Adaptive {
+		h.judgeOverloadLocked(now, c.Attempt(0), o)
+	}
+	if o.Throttled {
+		h.pauseLocked(now)
+		if h.settings.Adaptive && !o.Spent() {
+			h.learnedLocked(now).Judge(now, c.Attempt(0), o)
+		}
+	}
+	h.gate.ReportLocked(c.Attempt(0), o)
+	if h.store != nil {
+		h.store.noteAnswerLocked(o)
+	}
+	if o.Rate > 0 {
+		o.Rate = h.learnedRateLocked(now)
+	}
+	return o.News
+}
+
+// judgeOverloadLocked makes a bare 503 a throttle, unless the host has answered nothing else or its breaker is open.
+// The breaker is spared it only amid successes: right after one, or while other attempts may yet be.
+func (h *Host) judgeOverloadLocked(now time.Time, a *constraint.Attempt, o *constraint.Outcome) {
+	load := h.gate.LoadLocked()
+	busy := load.Unanswered > a.Cost
+	o.Throttled = busy || load.Served
+	o.PushedBack = busy || load.Served && h.pause.FollowsSuccess(a) || h.learned.Explains(now)
+	if h.guard.Breaker != nil {
+		if opened, _, _ := h.guard.Breaker.Hold(now); !opened.IsZero() {
+			o.PushedBack = false
+		}
+	}
+	if !o.PushedBack {
+		o.Step = 0
+	}
+}
+
+// Ended tells how a call ended: turned away, or with a success. If that makes a ban, it returns the pause.
+func (h *Host) Ended(turnedAway bool) time.Duration {
+	defer h.store.flush()
+	now := h.gate.Lock()
+	defer h.gate.Unlock()
+	s := h.settings
+	if s.BanAfter <= 0 || h.ban == nil && !turnedAway || h.pause.State(now).Cause == constraint.ByBan {
+		return 0
+	}
+	if !turnedAway {
+		if h.ban.Succeeded(now) {
+			h.gate.WakeLocked()
+			h.store.noteBanLocked(now)
+		}
+		return 0
+	}
+	length := h.banLocked(now).TurnedAway(now, constraint.BanSettings{After: s.BanAfter, First: s.BanPause, MaxPause: s.MaxPause}, h.ceilingLocked(now))
+	if length > 0 {
+		h.learned = nil // what was measured as the ban began says nothing of the limit
+		h.extendPauseLocked(now, length, constraint.ByBan)
+		h.applyLocked(now)
+		h.store.noteBanLocked(now)
+	}
+	return length
+}

@@ -1,0 +1,214 @@
+package transport_test
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"strings"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/polite/polite"
+	"github.com/polite/polite/internal/testprog"
+	. "github.com/polite/polite/internal/testrig"
+	"github.com/polite/polite/internal/testserver"
+)
+
+const jobSize = 4000
+
+// A simulated is a server with a capacity, and the callers that press it.
+type simulated struct {
+	testserver.Capacity
+	name    string
+	callers int
+	ideal   float64 // seconds for a job
+}
+
+// simulate draws a server. Its callers can offer twice its capacity or more, and a job takes 20 s or more.
+func simulate(seed uint64) simulated {
+	dice := rand.New(rand.NewPCG(seed, 0))
+	between := func(low, high float64) float64 { return low * math.Pow(high/low, dice.Float64()) }
+	for {
+		s := simulated{callers: int(between(4, 64))}
+		s.Seed, s.Status, s.Tell = seed, []int{429, 503}[seed/4%2], seed/8%3 == 0
+		s.RTT, s.Work = time.Duration(between(1, 100))*Ms, time.Duration(between(5, 1000))*Ms
+		s.Jitter, s.Spread = s.RTT/10, []float64{0, 0.3, 0.8}[dice.IntN(3)]
+		latency := (s.RTT + s.Jitter/2 + s.Work).Seconds()
+		rate, window := between(1, 150), []time.Duration{Sec, Sec, 10 * Sec, time.Minute}[dice.IntN(4)]
+		size := int(rate * window.Seconds())
+		switch seed % 4 {
+		case 0:
+			size = int(between(2, 200))
+			s.name, s.Limit = fmt.Sprintf("bucket %.1f/s burst %d", rate, size), testserver.TokenBucket(rate, size)
+		case 1:
+			s.name, s.Limit, rate = fmt.Sprintf("fixed %d/%v", size, window), testserver.FixedWindow(size, window), float64(size)/window.Seconds()
+		case 2:
+			s.name, s.Limit, rate = fmt.Sprintf("sliding %d/%v", size, window), testserver.SlidingWindow(size, window), float64(size)/window.Seconds()
+		default:
+			s.Slots, size = int(between(1, 32)), 0
+			s.name, rate = fmt.Sprint("slots ", s.Slots), float64(s.Slots)/latency
+		}
+		s.ideal = float64(jobSize-size) / rate
+		if seed%4 == 1 || seed%4 == 2 {
+			s.ideal = float64((jobSize-1)/size) * window.Seconds()
+		}
+		if float64(s.callers)/latency >= 2*rate && s.ideal >= 20 && size <= jobSize/4 {
+			s.name += fmt.Sprintf(", %d, Retry-After %t, %d callers, %v+%v±%v", s.Status, s.Tell, s.callers, s.RTT, s.Work, s.Spread)
+			return s
+		}
+	}
+}
+
+// The controller was tuned on seeds below 1,000.
+func TestCapacityIsFoundOnSimulatedServers(t *testing.T) {
+	sets := map[string]uint64{"tuned on": 0, "held out": 1008}
+	for name, first := range sets {
+		t.Run(name, func(t *testing.T) {
+			var paces, refusals []float64
+			count := uint64(24)
+			if testprog.IsLong() {
+				count = 120
+				if n, err := strconv.Atoi(os.Getenv("COUNT")); err == nil { count = uint64(n) }
+			}
+			for seed := first; seed < first+count; seed++ {
+				if x := os.Getenv("SEED"); x != "" && x != fmt.Sprint(seed) { continue }
+				s := simulate(seed)
+				Play(t, polite.Policy{}, s.Handler(), func(r *Rig) {
+					lost := r.Job(s.callers, jobSize)
+					if os.Getenv("HITS") != "" { for _, h := range r.Hits() { if h.Reply.Status != 200 { fmt.Print(h.At.Round(10*Ms), " ") } } }
+					pace, refused := s.ideal/r.Now().Seconds()*float64(jobSize-lost)/jobSize, 100*float64(r.Count(s.Status))/jobSize
+					paces, refusals = append(paces, pace), append(refusals, refused)
+					report := t.Logf
+					if lost > jobSize/1000 || pace < 0.85 || refused > 3 || refused > 2 && s.Status == 429 && s.Slots == 0 {
+						report = t.Errorf
+					}
+					report("%4d: pace %.2f, refused %.2f%%, lost %d: %s", seed, pace, refused, lost, s.name)
+				})
+			}
+			count = uint64(len(paces))
+			slices.Sort(paces)
+			slices.Sort(refusals)
+			t.Logf("pace: median %.2f, worst %.2f; refused: median %.2f%%, worst %.2f%%", paces[count/2], paces[0], refusals[count/2], refusals[count-1])
+			if paces[count/2] < 0.93 || refusals[count/2] > 1 {
+				t.Error("want a median pace of 0.93, and 1% refused")
+			}
+		})
+	}
+}
+
+// servedRate has callers press a host for a time, and returns the successes a second.
+func servedRate(t *testing.T, p polite.Policy, callers int, length time.Duration, h testserver.Handler) (rate float64) {
+	Play(t, p, h, func(r *Rig) {
+		var wg sync.WaitGroup
+		for range callers {
+			wg.Go(func() {
+				for r.Now() < length {
+					if r.Get(Site).Err != nil {
+						time.Sleep(Sec)
+					}
+				}
+			})
+		}
+		wg.Wait()
+		rate = r.ServedRate(0, length)
+	})
+	return rate
+}
+
+// refusals are the four ways to say no.
+var refusals = []testserver.Capacity{{Status: 429}, {Status: 429, Tell: true}, {Status: 503}, {Status: 503, Tell: true}}
+
+func TestHostThatBansIsUsedNearItsLimit(t *testing.T) {
+	for _, c := range refusals {
+		for name, limit := range map[string]testserver.Limit{
+			"bucket, 30s":            testserver.TokenBucket(10, 10).Banning(30*Sec, false),
+			"bucket, 12s, restarted": testserver.TokenBucket(10, 10).Banning(12*Sec, true),
+			"window, 30s":            testserver.FixedWindow(10, Sec).Banning(30*Sec, false),
+			"window, 20s, restarted": testserver.SlidingWindow(50, 5*Sec).Banning(20*Sec, true),
+		} {
+			c.Limit, c.RTT = limit, RTT
+			got := servedRate(t, polite.Policy{}, 16, time.Hour, c.Handler()) / 10
+			report := t.Logf
+			if got < 0.7 {
+				report = t.Errorf
+			}
+			report("%s, %d, Retry-After %t: %.2f of the limit", name, c.Status, c.Tell, got)
+		}
+	}
+}
+
+// wantNoHarm compares what measure gets with and without learning.
+func wantNoHarm(t *testing.T, name string, measure func(polite.Policy) float64) {
+	t.Helper()
+	if !strings.HasPrefix(name, os.Getenv("ONLY")) { return }
+	on, off := measure(polite.Policy{}), measure(polite.Policy{Adaptive: polite.Off})
+	report := t.Logf
+	if on < 0.7*off {
+		report = t.Errorf
+	}
+	report("%s: %.1f a second, %.2f of Adaptive Off", name, on, on/off)
+}
+
+// jobRate returns the successes a second of a job.
+func jobRate(t *testing.T, p polite.Policy, callers, calls int, h testserver.Handler) (rate float64) {
+	Play(t, p, h, func(r *Rig) {
+		lost := r.JobOver(callers, calls, func(n int) string { return fmt.Sprint(Site, "/", n) })
+		rate = float64(calls-lost) / r.Now().Seconds()
+	})
+	return rate
+}
+
+func TestRandomRefusalsDoNoHarm(t *testing.T) {
+	for _, c := range refusals {
+		for _, share := range []float64{0.01, 0.05, 0.2} {
+			for callers, rtt := range map[int]time.Duration{1: 50 * Ms, 16: RTT, 64: 300 * Ms} {
+				wantNoHarm(t, fmt.Sprintf("%v%% of %d, Retry-After %t, %d callers", 100*share, c.Status, c.Tell, callers), func(p polite.Policy) float64 {
+					c.Limit, c.RTT = testserver.AtRandom(share, uint64(callers)), rtt
+					return jobRate(t, p, callers, jobSize, c.Handler())
+				})
+			}
+		}
+	}
+}
+
+func TestFewRandom503sCostLittle(t *testing.T) {
+	for seed, rtt := range []time.Duration{RTT, RTT, 50 * Ms, 300 * Ms} {
+		c := testserver.Capacity{Limit: testserver.AtRandom(0.03, uint64(seed)), RTT: rtt, Status: 503}
+		pace := jobRate(t, polite.Policy{}, 16, jobSize, c.Handler()) / (16 / rtt.Seconds())
+		report := t.Logf
+		if pace < 0.8 {
+			report = t.Errorf
+		}
+		report("round trip %v: pace %.2f", rtt, pace)
+	}
+}
+
+func TestNeighbourThatComesAndGoesDoesNoHarm(t *testing.T) {
+	for _, c := range refusals {
+		wantNoHarm(t, fmt.Sprintf("%d, Retry-After %t", c.Status, c.Tell), func(p polite.Policy) float64 {
+			c.Limit, c.RTT = testserver.TokenBucket(20, 20).Beside(18, 20*Sec), RTT
+			return servedRate(t, p, 16, 10*time.Minute, c.Handler())
+		})
+	}
+}
+
+func TestHostThatRefusesEachFirstAttemptDoesNoHarm(t *testing.T) {
+	for _, callers := range []int{1, 16, 50, 200} {
+		for _, rtt := range []time.Duration{RTT, 200 * Ms} {
+			wantNoHarm(t, fmt.Sprintf("%d callers, round trip %v", callers, rtt), func(p polite.Policy) float64 {
+				seen := map[string]bool{}
+				return jobRate(t, p, callers, 200, func(h Hit) Reply {
+					if seen[h.Path] {
+						return OK.After(rtt)
+					}
+					seen[h.Path] = true
+					return Status(429, "Retry-After", "1").After(rtt)
+				})
+			})
+		}
+	}
+}
