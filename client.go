@@ -117,6 +117,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 func (t *Transport) Client() *http.Client { return &http.Client{Transport: t} }
 
 // PolicyFor returns the policy in force for req, with its [Override] applied and every field resolved.
+// It sees a deadline only in req's context, where [http.Client.Timeout] is put once the call is made.
 func (t *Transport) PolicyFor(req *http.Request) Policy {
 	rules := t.rules.Load()
 	p := rules.fallback.policy
@@ -126,7 +127,8 @@ func (t *Transport) PolicyFor(req *http.Request) Policy {
 	if o, ok := req.Context().Value(setting.OverrideKey{}).(*Override); ok {
 		p = setting.Inherit(Policy{MaxWait: o.MaxWait, Retry: Retry{Attempts: o.Attempts}, Timeout: o.Timeout}, p)
 	}
-	p.Timeout.Header = cmp.Or(p.Timeout.Header, setting.HeaderTimeout(req.Method))
+	_, hasDeadline := req.Context().Deadline()
+	p.Timeout.Header = cmp.Or(p.Timeout.Header, setting.HeaderTimeout(req.Method, hasDeadline))
 	return p.clone()
 }
 

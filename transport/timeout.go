@@ -17,7 +17,8 @@ type Timeouts struct {
 	Connect time.Duration
 	// Write covers one blocked write of the upload. The default is 5m, since socket buffers hide slow progress.
 	Write time.Duration
-	// Header runs from the request being sent to the response headers. The default is 1m for GET and HEAD, else 10m.
+	// Header runs from the request being sent to the response headers. The default is 10m, or 1m
+	// for a GET or HEAD whose caller has set no deadline, by its context or http.Client.Timeout.
 	Header time.Duration
 	// Read covers one read of the response body that gets no byte. The default is 10m.
 	Read time.Duration
@@ -28,7 +29,7 @@ type Timeouts struct {
 }
 
 func (l Timeouts) over(next step, _ *builder) step {
-	limits := &attemptLimits{l, l.limits(http.MethodGet), l.limits(http.MethodPost)}
+	limits := &attemptLimits{l, l.limits(http.MethodGet, false), l.limits(http.MethodPost, false)}
 	if s, ok := next.(*sender); ok && s.limits == nil {
 		s.limits = limits // one timer then serves both
 		return s
@@ -36,9 +37,9 @@ func (l Timeouts) over(next step, _ *builder) step {
 	return &attemptTimer{limits, next}
 }
 
-func (l Timeouts) limits(method string) *deadline.Limits {
+func (l Timeouts) limits(method string, hasDeadline bool) *deadline.Limits {
 	return deadline.ForAttempt(cmp.Or(l.Connect, setting.ConnectTimeout), cmp.Or(l.Write, setting.WriteTimeout),
-		cmp.Or(l.Header, setting.HeaderTimeout(method)), cmp.Or(l.Read, setting.ReadTimeout), l.Attempt)
+		cmp.Or(l.Header, setting.HeaderTimeout(method, hasDeadline)), cmp.Or(l.Read, setting.ReadTimeout), l.Attempt)
 }
 
 // attemptLimits are a layer's limits, made ready for each kind of request.
@@ -49,12 +50,14 @@ type attemptLimits struct {
 
 // of returns the limits for an attempt of c. l may be nil.
 func (l *attemptLimits) of(c *call) *deadline.Limits {
-	switch {
-	case l == nil:
+	if l == nil {
 		return deadline.None
+	}
+	_, hasDeadline := c.routed.Context().Deadline()
+	switch {
 	case c.override.Timeout != Timeouts{}:
-		return setting.Inherit(c.override.Timeout, l.Timeouts).limits(c.req.Method)
-	case setting.OnlyReads(c.req.Method):
+		return setting.Inherit(c.override.Timeout, l.Timeouts).limits(c.req.Method, hasDeadline)
+	case setting.OnlyReads(c.req.Method) && !hasDeadline:
 		return l.forReads
 	}
 	return l.forOthers

@@ -41,9 +41,10 @@ func BreakerWait(cooldown time.Duration) time.Duration {
 }
 
 // HeaderTimeout is the default of Timeout.Header. Other methods than GET and
-// HEAD may start work, such as a model's completion, that takes minutes.
-func HeaderTimeout(method string) time.Duration {
-	if OnlyReads(method) {
+// HEAD may start work, such as a model's completion, that takes minutes. A caller
+// who has set a deadline has said how long an answer may take, as for a long poll.
+func HeaderTimeout(method string, hasDeadline bool) time.Duration {
+	if OnlyReads(method) && !hasDeadline {
 		return time.Minute
 	}
 	return 10 * time.Minute
