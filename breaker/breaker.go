@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/sony/gobreaker/v2"
+
+	"github.com/polite/polite/internal/place"
 )
 
 // probeLease is how long a probe that has not reported keeps others out.
@@ -22,6 +24,9 @@ type Settings struct {
 	Failures    int           // consecutive failures that open it; zero or less: never
 	Cooldown    time.Duration // from opening to the first probe
 	MaxCooldown time.Duration // where the doubling stops
+	Ratio       float64       // share of failures among 20 or more recent calls that also opens it; zero or less: none
+	Window      time.Duration // for how long a call is recent
+	Wait        time.Duration // for how long after it opens callers wait; the last probe in that time never gives way to a trial
 }
 
 // An Outcome is what an attempt showed about the host.
@@ -35,11 +40,13 @@ const (
 	// Repeat is a further failure of a call that has failed before. It counts
 	// only for a probe, so that one bad URL cannot open the breaker.
 	Repeat
-	// Busy is a Failure that may only mean that the host is full. It lengthens the
-	// run of failures, but leaves it to the next Failure or Repeat to open the breaker.
+	// Busy is a Failure that may only mean that the host is full. It counts for the Ratio and
+	// lengthens the run of failures, but only the next Failure or Repeat opens the breaker by that run.
 	Busy
 	// BusyRepeat is a Repeat that may only mean that the host is full. It opens nothing.
 	BusyRepeat
+	// Recovered is the Success of a call that has failed before. For the Ratio, that call stays a failure.
+	Recovered
 )
 
 // A Change is what a report did to the breaker.
@@ -50,7 +57,7 @@ const (
 	Unchanged Change = iota
 	Opened           // also when a failed probe keeps it open
 	Closed
-	Vacated // a probe ended neutrally, and another may go
+	Vacated // a probe ended neutrally or a trial succeeded, and another attempt may go
 )
 
 // gobreaker takes outcomes as errors.
@@ -64,20 +71,31 @@ type Breaker struct {
 	// These are written under mu, and spare a healthy host the lock.
 	open     atomic.Bool
 	troubled atomic.Bool   // a call has failed since the last success
+	counting atomic.Bool   // there is a window
 	clock    atomic.Uint64 // ticks at each opening, closing and probe; a ticket is its reading
+
+	parent *Breaker // of which this is the rest; its lock is taken first
 
 	mu       sync.Mutex
 	settings Settings
-	// machine admits probes, and exists only while the breaker is open.
-	machine   *gobreaker.TwoStepCircuitBreaker[struct{}]
-	run       int    // calls that have failed since the last success
-	oldest    uint64 // earlier tickets predate the last opening or closing, and are ignored
+	run      int         // calls that have failed since the last success
+	where    place.Place // covers those calls or, while it is open, the calls that it holds
+	oldest   uint64      // earlier tickets predate the last opening or closing, and are ignored
+	lastFail time.Time
+	window   *window // nil without a Ratio
+	*outage          // nil unless it is open
+}
+
+// An outage is what a Breaker needs only while it is open.
+type outage struct {
+	machine   *gobreaker.TwoStepCircuitBreaker[struct{}] // admits probes
 	opened    time.Time
-	lastFail  time.Time
 	cooldown  time.Duration // gobreaker's timeout is fixed, so the doubling is kept here
 	probeDone func(error)   // reports the probe that holds the place, if one does
 	probeFrom time.Time
 	unused    time.Duration // for how long the first probe since lastFail had been due when it began; -1 before that
+	rest      *Breaker      // guards the paths that are not held, once one has been called
+	owed      int           // failed trials of such paths, for which no probe has been left out yet
 }
 
 // Configure changes the settings and keeps the state, unless they turn the breaker off.
@@ -86,10 +104,29 @@ func (b *Breaker) Configure(s Settings) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.settings = s
-	b.cooldown = min(b.cooldown, s.MaxCooldown)
 	if s.Failures <= 0 {
 		b.resetLocked()
 	}
+	if s.Failures <= 0 || s.Ratio <= 0 {
+		b.window = nil
+	} else if b.window == nil {
+		b.window = new(window)
+	}
+	b.counting.Store(b.window != nil)
+	if b.open.Load() {
+		b.cooldown = min(b.cooldown, s.MaxCooldown)
+		if b.rest != nil {
+			b.rest.Configure(s)
+		}
+	}
+}
+
+// due returns when an open breaker's next probe may go.
+func (b *Breaker) due() time.Time { return b.lastFail.Add(b.cooldown) }
+
+// doubled returns the cool-down that follows the present one.
+func (b *Breaker) doubled() time.Duration {
+	return b.cooldown + min(b.cooldown, b.settings.MaxCooldown-b.cooldown)
 }
 
 // Hold says what keeps attempts back at now. since is when the breaker opened,
@@ -104,7 +141,7 @@ func (b *Breaker) Hold(now time.Time) (since, until time.Time, probing bool) {
 	if !b.open.Load() {
 		return since, until, false
 	}
-	since, until = b.opened, b.lastFail.Add(b.cooldown)
+	since, until = b.opened, b.due()
 	knocked := until.Add(b.unused)
 	if b.unused < 0 {
 		knocked = now
@@ -116,6 +153,9 @@ func (b *Breaker) Hold(now time.Time) (since, until time.Time, probing bool) {
 	}
 	if probing = b.probingLocked(now); probing {
 		until = b.probeFrom.Add(probeLease)
+	}
+	if b.parent != nil && b.cooldown == 0 { // nothing has failed here, so even calls without patience wait for the trial
+		since = now.Add(probeLease)
 	}
 	return since, until, probing
 }
@@ -134,10 +174,10 @@ func (b *Breaker) Pass(now time.Time) uint64 {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.open.Load() && !b.probingLocked(now) && !now.Before(b.lastFail.Add(b.cooldown)) {
+	if b.open.Load() && !b.probingLocked(now) && !now.Before(b.due()) {
 		b.endProbeLocked(errNeutral)
 		done, err := b.machine.Allow()
-		if err != nil { // Configure shortened the cool-down that the machine was made with
+		if err != nil { // the cool-down is shorter than the one that the machine was made with
 			done = func(error) {}
 		}
 		b.probeDone, b.probeFrom = done, now
@@ -153,33 +193,53 @@ func (b *Breaker) Pass(now time.Time) uint64 {
 // Report takes the outcome of the attempt with the given ticket. With Opened
 // it also returns the time until the next probe.
 func (b *Breaker) Report(ticket uint64, o Outcome) (Change, time.Duration) {
-	if o != Failure && o != Busy && !b.troubled.Load() {
-		return Unchanged, 0
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	change, wait, _ := b.ReportAt(ticket, o, "")
+	return change, wait
+}
+
+func (b *Breaker) reportLocked(ticket uint64, o Outcome, path string) (Change, time.Duration) {
 	switch {
 	case ticket < b.oldest || b.settings.Failures <= 0:
 	case b.open.Load():
 		return b.probedLocked(ticket, o)
-	case o == Success:
+	case o == Success || o == Recovered:
+		if o == Success && b.window != nil {
+			b.window.add(time.Now(), b.settings.Window, false, place.Place{})
+		}
 		b.resetLocked()
 	case o != Neutral:
-		return b.failedLocked(o)
+		return b.failedLocked(o, place.Of(path))
 	}
 	return Unchanged, 0
 }
 
-func (b *Breaker) failedLocked(o Outcome) (Change, time.Duration) {
-	now := time.Now()
-	if o == Failure || o == Busy {
+func (b *Breaker) failedLocked(o Outcome, at place.Place) (Change, time.Duration) {
+	now, first := time.Now(), o == Failure || o == Busy
+	if first {
+		if b.run == 0 {
+			b.where = at
+		}
 		b.troubled.Store(true)
-		b.lastFail = now
+		b.lastFail, b.where = now, b.where.Join(at)
 		b.run++
+		if b.window != nil {
+			b.window.add(now, b.settings.Window, true, at)
+		}
 	}
-	if o == Busy || o == BusyRepeat || b.run < b.settings.Failures {
+	switch {
+	case (o == Failure || o == Repeat) && b.run >= b.settings.Failures:
+		b.openLocked(now, b.where.Join(at))
+	case first && b.window != nil && b.window.reaches(b.settings.Ratio):
+		b.openLocked(now, b.window.where)
+	default:
 		return Unchanged, 0
 	}
+	return Opened, b.cooldown
+}
+
+// openLocked begins an outage that holds the calls to a place.
+func (b *Breaker) openLocked(now time.Time, where place.Place) {
+	b.outage = &outage{opened: now, unused: -1, cooldown: b.settings.Cooldown}
 	b.machine = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
 		Timeout:     max(b.settings.Cooldown-1, 1), // it half-opens only after its timeout, not at it
 		ReadyToTrip: func(gobreaker.Counts) bool { return true },
@@ -188,10 +248,12 @@ func (b *Breaker) failedLocked(o Outcome) (Change, time.Duration) {
 	if done, err := b.machine.Allow(); err == nil {
 		done(errFailure)
 	}
+	if b.window != nil {
+		*b.window = window{}
+	}
+	b.lastFail, b.where, b.oldest = now, where, b.clock.Add(1)
+	b.troubled.Store(true)
 	b.open.Store(true)
-	b.oldest = b.clock.Add(1)
-	b.opened, b.lastFail, b.unused, b.cooldown = now, now, -1, b.settings.Cooldown
-	return Opened, b.cooldown
 }
 
 // probedLocked hears a probe. One that outlasted its lease still counts:
@@ -199,7 +261,7 @@ func (b *Breaker) failedLocked(o Outcome) (Change, time.Duration) {
 func (b *Breaker) probedLocked(ticket uint64, o Outcome) (Change, time.Duration) {
 	current := ticket == b.clock.Load()
 	switch {
-	case o == Success:
+	case o == Success || o == Recovered:
 		b.resetLocked()
 		return Closed, 0
 	case o == Neutral && current:
@@ -210,9 +272,13 @@ func (b *Breaker) probedLocked(ticket uint64, o Outcome) (Change, time.Duration)
 	case current:
 		b.endProbeLocked(errFailure)
 	}
-	b.lastFail, b.unused = time.Now(), -1
-	b.cooldown += min(b.cooldown, b.settings.MaxCooldown-b.cooldown)
-	return Opened, b.cooldown
+	now := time.Now()
+	if now.After(b.lastFail) { // which is ahead where a probe has been left out
+		b.lastFail = now
+	}
+	b.cooldown, b.unused = b.doubled(), -1
+	b.repayLocked()
+	return Opened, b.due().Sub(now)
 }
 
 func (b *Breaker) endProbeLocked(outcome error) {
@@ -229,15 +295,17 @@ func (b *Breaker) Reset() {
 	b.resetLocked()
 }
 
-// resetLocked drops the machine, since gobreaker has no reset.
 func (b *Breaker) resetLocked() {
-	b.endProbeLocked(nil)
-	b.machine, b.run = nil, 0
+	b.run = 0
 	b.troubled.Store(false)
-	if b.open.Load() {
-		b.oldest = b.clock.Add(1)
-		b.open.Store(false)
+	if !b.open.Load() {
+		return
 	}
+	if b.rest != nil {
+		b.rest.Reset() // calls may still wait on it
+	}
+	b.outage, b.oldest = nil, b.clock.Add(1)
+	b.open.Store(false)
 }
 
 // Concern returns the time up to which the breaker has shown distrust of the
@@ -248,7 +316,7 @@ func (b *Breaker) Concern() (until time.Time, open bool) {
 	defer b.mu.Unlock()
 	switch {
 	case b.open.Load():
-		return b.lastFail.Add(b.cooldown), true
+		return b.due(), true
 	case b.troubled.Load():
 		return b.lastFail, false
 	}

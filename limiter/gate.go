@@ -10,6 +10,7 @@ import (
 	"github.com/polite/polite/internal/constraint"
 	"github.com/polite/polite/internal/fleet"
 	"github.com/polite/polite/internal/hostgate"
+	"github.com/polite/polite/internal/place"
 )
 
 // Limits are a Gate's settings. Zero or less means no limit.
@@ -117,7 +118,7 @@ func (g *Gate) Leave() { g.host().Queue.Slot(new(admit.Call)).Leave() }
 // After as many of the first kind in a row as [Limits.BanAfter], it pauses for
 // the time that it returns, and halves the rate until calls succeed again.
 // Further bans do not take the rate below one attempt a minute.
-func (g *Gate) Ended(turnedAway bool) time.Duration { return g.host().Ended(turnedAway) }
+func (g *Gate) Ended(turnedAway bool) time.Duration { return g.host().Ended(turnedAway, place.Place{}) }
 
 // Recheck tells the gate that its guard has changed its mind.
 func (g *Gate) Recheck() { g.host().Recheck() }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/polite/polite/internal/place"
 	"github.com/polite/polite/internal/setting"
 	"github.com/polite/polite/internal/verdict"
 )
@@ -19,6 +20,7 @@ import (
 // rate is restored after 100 successes over at least a minute.
 type Blocked struct {
 	// After is how many calls in a row must end in 403 or 429. The default is Off.
+	// It takes ten times as many 403s from one path or folder, unless the latest success was in there too.
 	After int
 	// Pause is the length of the first pause. The default is 1h.
 	Pause time.Duration `off:"no"`
@@ -52,7 +54,11 @@ func (s *blockedStep) roundTrip(c *call, req *http.Request) result {
 		c.log.revise(&r, verdict.Unwanted)
 	}
 	if away || r.Kind == verdict.Answered {
-		if pause := c.queues[s.queue.index].host.Ended(away); pause > 0 {
+		var at place.Place // a 429 concerns the whole site, and so does a closed front page
+		if path := pathOf(c.req); !away || r.resp.StatusCode == http.StatusForbidden && path != "/" {
+			at = place.Of(path)
+		}
+		if pause := c.queues[s.queue.index].host.Ended(away, at); pause > 0 {
 			c.router.pauseGrew(c, c.binding)
 			c.log.note(Event{Kind: EventBlocked, Status: r.resp.StatusCode, Wait: pause})
 		}

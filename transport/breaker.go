@@ -18,6 +18,8 @@ import (
 // Network errors, attempt timeouts, retryable 5xx responses and bodies that the host cuts are failures.
 // Only a call's first failure counts, so the retries of one bad URL cannot open
 // the breaker. Throttles and the caller's own cancellation count neither way.
+//
+// Where the failures all come from one path or folder, only calls to it are held.
 type Breaker struct {
 	// Failures is how many calls must fail in a row. The default is 5; Off means no breaker.
 	Failures int
@@ -30,8 +32,9 @@ type Breaker struct {
 	// [ErrCircuitOpen]. The default is 70s, or Off where Cooldown is set.
 	Wait time.Duration
 	// Ratio also opens the breaker when this share of recent calls fail, judged
-	// on 20 calls or more. It is above 0 and at most 1. The default is Off.
-	Ratio float64
+	// on 20 calls or more. It is above 0 and at most 1. A call counts by its first
+	// attempt, even if a retry succeeds. The default is Off.
+	Ratio float64 `share:"yes"`
 	// Window is what "recent" means for Ratio. The default is 30s.
 	Window time.Duration `off:"no"`
 }
@@ -42,8 +45,11 @@ func (l Breaker) over(next step, b *builder) step {
 		Failures:    cmp.Or(l.Failures, setting.Failures),
 		Cooldown:    cmp.Or(l.Cooldown, setting.Cooldown),
 		MaxCooldown: cmp.Or(l.MaxCooldown, setting.MaxCooldown),
+		Ratio:       l.Ratio,
+		Window:      cmp.Or(l.Window, setting.BreakerWindow),
+		Wait:        cmp.Or(l.Wait, setting.BreakerWait(l.Cooldown)),
 	}
-	q.breakerWait = cmp.Or(l.Wait, setting.BreakerWait(l.Cooldown))
+	q.breakerWait = q.breaker.Wait
 	q.next = &breakerStep{q, q.next}
 	return q
 }
@@ -56,14 +62,18 @@ type breakerStep struct {
 
 func (s *breakerStep) roundTrip(c *call, req *http.Request) (r result) {
 	e := c.entry(s.queue)
-	judge, ticket := (*breakerJudge)(e.state), e.Attempt(0).Ticket
+	judge, guard, ticket := (*breakerJudge)(e.state), e.breaker, e.Attempt(0).Ticket
 	outcome := breaker.Neutral // which a panic reports, so that a probe gives up its place
 	bodyDecides := false
 	defer func() {
 		if bodyDecides {
 			return
 		}
-		if event, ok := judge.report(ticket, outcome, r.Kind); ok {
+		path := pathOf(c.req)
+		if r.Kind == verdict.NetError || r.Unsent {
+			path = "" // any other would have fared the same
+		}
+		if event, ok := judge.report(guard, ticket, outcome, r.Kind, path); ok {
 			event.Status = verdict.Status(r.resp)
 			c.log.note(event)
 		}
@@ -78,7 +88,16 @@ func (s *breakerStep) roundTrip(c *call, req *http.Request) (r result) {
 		outcome, e.failed = breaker.Busy, true
 	case r.Kind == verdict.Answered:
 		outcome = breaker.Success
-		bodyDecides = r.body != nil && r.body.Observe(judge, ticket) && judge.cutsBodies.Load()
+		if e.failed {
+			outcome = breaker.Recovered
+		}
+		switch {
+		case r.body == nil:
+		case guard == &judge.breaker:
+			bodyDecides = r.body.Observe(judge, ticket) && judge.cutsBodies.Load()
+		default:
+			bodyDecides = r.body.Observe(&sparedJudge{judge, guard}, ticket) && judge.cutsBodies.Load()
+		}
 	case r.Kind.Failed() && e.failed:
 		outcome = breaker.Repeat
 	case r.Kind.Failed():
@@ -91,8 +110,13 @@ func (s *breakerStep) roundTrip(c *call, req *http.Request) (r result) {
 type breakerJudge queueState
 
 // report returns the event to deliver, if the outcome has opened or closed the breaker.
-func (j *breakerJudge) report(ticket uint64, outcome breaker.Outcome, kind verdict.Kind) (Event, bool) {
-	change, cooldown := j.breaker.Report(ticket, outcome)
+func (j *breakerJudge) report(b *breaker.Breaker, ticket uint64, outcome breaker.Outcome, kind verdict.Kind, path string) (Event, bool) {
+	change, cooldown, moved := b.ReportAt(ticket, outcome, path)
+	if moved && change == breaker.Opened {
+		(*queueState)(j).recall()
+	} else if moved {
+		(*queueState)(j).recallSpared()
+	}
 	if change != breaker.Unchanged {
 		j.host.Recheck()
 	}
@@ -102,9 +126,21 @@ func (j *breakerJudge) report(ticket uint64, outcome breaker.Outcome, kind verdi
 	return Event{Kind: EventBreakerClose}, change == breaker.Closed
 }
 
-// BodyEnded counts a body that the host cut as a failure. From then on good
+// BodyEnded judges the body of a call that the state's own breaker guards.
+func (j *breakerJudge) BodyEnded(end deadline.End) { j.judgeBody(&j.breaker, end) }
+
+// A sparedJudge hears the body of a call that an open breaker did not cover.
+type sparedJudge struct {
+	judge   *breakerJudge
+	breaker *breaker.Breaker
+}
+
+// BodyEnded judges the body.
+func (s *sparedJudge) BodyEnded(end deadline.End) { s.judge.judgeBody(s.breaker, end) }
+
+// judgeBody counts a body that the host cut as a failure. From then on good
 // headers are not enough: only a whole body is a success.
-func (j *breakerJudge) BodyEnded(end deadline.End) {
+func (j *breakerJudge) judgeBody(b *breaker.Breaker, end deadline.End) {
 	outcome := breaker.Neutral
 	switch {
 	case end.Kind.Failed():
@@ -114,7 +150,7 @@ func (j *breakerJudge) BodyEnded(end deadline.End) {
 		j.cutsBodies.Store(false)
 		outcome = breaker.Success
 	}
-	e, ok := j.report(end.Ticket, outcome, end.Kind)
+	e, ok := j.report(b, end.Ticket, outcome, end.Kind, pathOf(end.Request))
 	if observe := j.observe.Load(); ok && observe != nil {
 		req := end.Request
 		e.Host, e.Method, e.Path, e.Attempt = hostname.Canonical(req.URL.Host), methodOf(req), req.URL.Path, end.Attempts

@@ -87,3 +87,5 @@ func closeBody(body io.ReadCloser) {
 }
 
 func methodOf(req *http.Request) string { return cmp.Or(req.Method, http.MethodGet) }
+
+func pathOf(req *http.Request) string { return cmp.Or(req.URL.Path, "/") }

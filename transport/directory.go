@@ -95,7 +95,7 @@ func (d *directory) update(routing Routing, rescoped bool) {
 	if rescoped {
 		for s := range d.table.All() {
 			for _, q := range s.queueStates() {
-				q.host.Queue.Recall()
+				q.recall()
 			}
 		}
 	}

@@ -63,7 +63,7 @@ func (q *queue) enter(ctx context.Context, c *call) (*queueEntry, error) {
 	for {
 		epoch := c.router.follow(c)
 		e := q.prepare(c)
-		line := &e.state.host.Queue
+		line := e.state.line(e.breaker)
 		if ctx.Err() == nil && line.TryEnter(&e.Call) {
 			return e, nil
 		}
@@ -77,7 +77,7 @@ func (q *queue) enter(ctx context.Context, c *call) (*queueEntry, error) {
 			}
 		}
 		c.state().setWaiting(c, false)
-		if !errors.Is(err, admit.ErrRecalled) {
+		if !errors.Is(err, admit.ErrRecalled) && !e.refusedAmiss(c, err) {
 			return e, err
 		}
 	}
@@ -89,7 +89,8 @@ func (q *queue) prepare(c *call) *queueEntry {
 	if e.state != nil && e.state != state {
 		e.Move()
 	}
-	e.state = state
+	e.state, e.breaker = state, state.breaker.For(pathOf(c.req))
+	e.SetBreaker(e.breaker)
 	e.Deadline, e.MaxWait, e.GuardWait = c.deadline, constraint.OrForever(c.maxWait(q.maxWait)), q.breakerWait
 	return e
 }
@@ -99,7 +100,7 @@ func foresee(c *call, queues []*queue, delay time.Duration) *admit.Refusal {
 	for _, q := range queues {
 		c.router.follow(c)
 		e := q.prepare(c)
-		if refusal := e.state.host.Queue.Check(&e.Call, delay); refusal != nil {
+		if refusal := e.state.line(e.breaker).Check(&e.Call, delay); refusal != nil {
 			return refusal
 		}
 	}
@@ -109,9 +110,16 @@ func foresee(c *call, queues []*queue, delay time.Duration) *admit.Refusal {
 // A queueEntry is what one call holds at one queue, across its attempts.
 type queueEntry struct {
 	admit.Call
-	state  *queueState // that it last entered
-	slot   admit.Slot  // set while the call, and not a response body, has a slot to free
-	failed bool        // the breaker has counted a failure of this call
+	state   *queueState      // that it last entered
+	breaker *breaker.Breaker // that guards its path there
+	slot    admit.Slot       // set while the call, and not a response body, has a slot to free
+	failed  bool             // the breaker has counted a failure of this call
+}
+
+// refusedAmiss reports whether err is the refusal of a breaker that has just ceased to guard the call's path.
+func (e *queueEntry) refusedAmiss(c *call, err error) bool {
+	r, ok := errors.AsType[*admit.Refusal](err)
+	return ok && r.Cause == constraint.ByGuard && e.state.breaker.For(pathOf(c.req)) != e.breaker
 }
 
 func (e *queueEntry) freeSlot() {
@@ -123,7 +131,7 @@ func (e *queueEntry) freeSlot() {
 
 // clone returns an entry with e's standing, and without its slot.
 func (e *queueEntry) clone() queueEntry {
-	return queueEntry{Call: e.Clone(), state: e.state, failed: e.failed}
+	return queueEntry{Call: e.Clone(), state: e.state, breaker: e.breaker, failed: e.failed}
 }
 
 // fork is clone for a use of a Middleware's next, which shares its place in the queue with the other uses.

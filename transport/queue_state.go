@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/polite/polite/breaker"
+	"github.com/polite/polite/internal/admit"
 	"github.com/polite/polite/internal/hostgate"
 )
 
@@ -13,6 +14,7 @@ import (
 type queueState struct {
 	host    hostgate.Host
 	breaker breaker.Breaker
+	spared  atomic.Pointer[admit.Queue] // where the calls wait that an open breaker does not cover; made on first use
 
 	cutsBodies atomic.Bool             // the latest body that was judged was cut
 	observe    atomic.Pointer[Observe] // hears what bodies do to the breaker after their calls
@@ -23,6 +25,29 @@ func (s *queueState) configure(q *queue, observe *Observe) {
 	s.observe.Store(observe)
 	s.breaker.Configure(q.breaker)
 	s.host.Configure(q.limits)
+}
+
+// line returns the queue for the calls that b guards.
+func (s *queueState) line(b *breaker.Breaker) *admit.Queue {
+	if b == &s.breaker {
+		return &s.host.Queue
+	}
+	if s.spared.Load() == nil {
+		s.spared.CompareAndSwap(nil, s.host.NewQueue())
+	}
+	return s.spared.Load()
+}
+
+// recall has all waiting calls find their queue again.
+func (s *queueState) recall() {
+	s.host.Queue.Recall()
+	s.recallSpared()
+}
+
+func (s *queueState) recallSpared() {
+	if q := s.spared.Load(); q != nil {
+		q.Recall()
+	}
 }
 
 // setCrawlDelay keeps attempts as far apart as the robots.txt of req's host asks. In a group the longest counts.

@@ -49,6 +49,10 @@ func (c *Call) Outcome(a *constraint.Answer) *constraint.Outcome {
 	return &c.outcome
 }
 
+// SetBreaker gives c its own breaker at the first gate. All calls in a queue must have the
+// same. While it holds them, other queues go ahead, and only [Gate.ChangedLocked] wakes them early.
+func (c *Call) SetBreaker(b constraint.Breaker) { c.demand.Breaker, c.first.Breaker = b, b }
+
 // Move readies c for another queue, where it keeps its age and nothing else.
 func (c *Call) Move() { *c = Call{age: c.age, forkAge: c.forkAge} }
 

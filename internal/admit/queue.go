@@ -279,12 +279,13 @@ func (q *Queue) parkLocked(now time.Time, f *forecast) time.Time {
 	s := q.waiting
 	s.tick(now)
 	s.cause = f.cause
+	aside := f.cause == constraint.ByGuard && s.head.call.demand.Breaker != nil
 	for i, g := range q.gates {
 		p := &s.places[i]
 		if i > f.gate && p.index != notInLine {
 			s.setbacks++
 		}
-		if i == f.gate || i < f.gate && s.setbacks >= maxSetbacks {
+		if !aside && (i == f.gate || i < f.gate && s.setbacks >= maxSetbacks) {
 			p.cause, p.timed = f.cause, f.timed
 			g.joinLineLocked(p, s.head.call.rank())
 		} else {

@@ -1,6 +1,11 @@
 package constraint
 
-import "time"
+import (
+	"math"
+	"time"
+
+	"github.com/polite/polite/internal/place"
+)
 
 const (
 	// The rate is restored after this many successes, over at least this long.
@@ -10,6 +15,8 @@ const (
 	banLife = 24 * time.Hour
 	// minBanRate is where further bans stop halving the rate: one attempt a minute.
 	minBanRate = 1.0 / 60
+	// closedFolderFactor is how many times longer a run must be where it may only be a closed folder.
+	closedFolderFactor = 10
 )
 
 // A Ban notices that the host has shut us out: so many calls in a row were turned
@@ -19,7 +26,8 @@ type Ban struct {
 	bucket Rate
 	share  float64 // of the rate that is this process's
 
-	streak    int // consecutive calls that were turned away
+	streak    int         // consecutive calls that were turned away
+	where     place.Place // covers them
 	length    time.Duration
 	end       time.Time
 	rate      float64 // at which to come back; zero: there has been no ban
@@ -49,6 +57,21 @@ func (b *Ban) Charge(now time.Time, a *Attempt) {
 
 // Report implements [Constraint]. Bans are judged by whole calls: see TurnedAway and Succeeded.
 func (b *Ban) Report(now time.Time, a *Attempt, o *Outcome) { b.bucket.Report(now, a, o) }
+
+// TurnedAwayAt is TurnedAway for a call to a place. A run within one path or folder may only mean
+// that this is closed to us, so it must be far longer. That does not hold if the latest success,
+// at lastServed, was in there too, or if there has been none since a ban.
+func (b *Ban) TurnedAwayAt(now time.Time, s BanSettings, rate float64, at, lastServed place.Place) time.Duration {
+	if b.streak == 0 {
+		b.where = at
+	}
+	b.where = b.where.Join(at)
+	stillBanned := b.Rate(now) > 0 && b.successes == 0
+	if !b.where.Covers(lastServed) && !stillBanned {
+		s.After = min(s.After, math.MaxInt/closedFolderFactor) * closedFolderFactor
+	}
+	return b.TurnedAway(now, s, rate)
+}
 
 // TurnedAway counts a call that ended in a 403 or 429 at the given rate, which may be
 // zero for none. If that makes a ban, it returns the length of the pause.

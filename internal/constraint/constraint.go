@@ -71,6 +71,8 @@ type Demand struct {
 	From  time.Time // the earliest that the constraints before this one let any call start, those ahead too
 	Cost  int64
 	Ahead int64 // the cost of the calls that go first
+
+	Breaker Breaker // if set, the guard asks this one instead of its own
 }
 
 // A Hold is a constraint's answer to a demand. The zero value lets it through.
@@ -101,6 +103,8 @@ type Attempt struct {
 	Alongside int64 // the attempts that were in flight when it started
 
 	pressed bool // a learned limit held it back
+	Breaker Breaker // as in the Demand
+
 	paced bool // a known rate spaces it from the next
 
 	pauses    uint64 // begun before it

@@ -13,15 +13,24 @@ type Breaker interface {
 // A call waits for the breaker to close for GuardWait, counted from when it opened.
 type Guard struct{ Breaker Breaker }
 
+// or returns a call's own breaker, if it has one.
+func (g *Guard) or(own Breaker) Breaker {
+	if own != nil {
+		return own
+	}
+	return g.Breaker
+}
+
 // Check implements [Constraint].
 func (g *Guard) Check(now time.Time, d *Demand) Hold {
-	opened, next, probing := g.Breaker.Hold(now)
+	b := g.or(d.Breaker)
+	opened, next, probing := b.Hold(now)
 	shut := now.Before(next)
 	if opened.IsZero() {
 		if shut {
 			return Hold{Cause: ByGuard, Until: next}
 		}
-		return Hold{Wary: g.Breaker.Failing()}
+		return Hold{Wary: b.Failing()}
 	}
 	givesUp := opened.Add(max(d.GuardWait, 0))
 	switch {
@@ -34,7 +43,7 @@ func (g *Guard) Check(now time.Time, d *Demand) Hold {
 }
 
 // Charge implements [Constraint].
-func (g *Guard) Charge(now time.Time, a *Attempt) { a.Ticket = g.Breaker.Pass(now) }
+func (g *Guard) Charge(now time.Time, a *Attempt) { a.Ticket = g.or(a.Breaker).Pass(now) }
 
 // Report implements [Constraint]. The breaker's owner tells it of outcomes.
 func (*Guard) Report(time.Time, *Attempt, *Outcome) {}

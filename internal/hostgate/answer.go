@@ -5,6 +5,7 @@ import (
 
 	"github.com/polite/polite/internal/admit"
 	"github.com/polite/polite/internal/constraint"
+	"github.com/polite/polite/internal/place"
 )
 
 // Answered tells the constraints what came of c's attempt at the given time. Where pauses,
@@ -57,12 +58,15 @@ func (h *Host) judgeOverloadLocked(now time.Time, a *constraint.Attempt, o *cons
 	}
 }
 
-// Ended tells how a call ended: turned away, or with a success. If that makes a ban, it returns the pause.
-func (h *Host) Ended(turnedAway bool) time.Duration {
+// Ended tells how a call to a place ended: turned away, or with a success. If that makes a ban, it returns the pause.
+func (h *Host) Ended(turnedAway bool, at place.Place) time.Duration {
 	defer h.store.flush()
 	now := h.gate.Lock()
 	defer h.gate.Unlock()
 	s := h.settings
+	if !turnedAway {
+		h.served = at
+	}
 	if s.BanAfter <= 0 || h.ban == nil && !turnedAway || h.pause.State(now).Cause == constraint.ByBan {
 		return 0
 	}
@@ -73,7 +77,7 @@ func (h *Host) Ended(turnedAway bool) time.Duration {
 		}
 		return 0
 	}
-	length := h.banLocked(now).TurnedAway(now, constraint.BanSettings{After: s.BanAfter, First: s.BanPause, MaxPause: s.MaxPause}, h.ceilingLocked(now))
+	length := h.banLocked(now).TurnedAwayAt(now, constraint.BanSettings{After: s.BanAfter, First: s.BanPause, MaxPause: s.MaxPause}, h.ceilingLocked(now), at, h.served)
 	if length > 0 {
 		h.learned = nil // what was measured as the ban began says nothing of the limit
 		h.extendPauseLocked(now, length, constraint.ByBan)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/polite/polite/internal/admit"
 	"github.com/polite/polite/internal/constraint"
+	"github.com/polite/polite/internal/place"
 )
 
 // Settings are a host's limits. Zero or less means no limit.
@@ -34,6 +35,7 @@ type Host struct {
 
 	gate     admit.Gate // its lock guards what follows
 	settings *Settings
+	served   place.Place // of the latest call that succeeded, where bans are watched for
 
 	quota   *constraint.Quota
 	pause   *constraint.Pause

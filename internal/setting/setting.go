@@ -76,7 +76,7 @@ func HeaderNames(names []string) []string {
 }
 
 // Check returns a FieldError for each nonsensical value in v, named after
-// prefix. A field tagged `off:"no"` may not be Off.
+// prefix. A field tagged `off:"no"` may not be Off, and one tagged `share:"yes"` may not exceed 1.
 func Check[T any](prefix string, v T) []error {
 	return check(reflect.ValueOf(v), prefix, true)
 }
@@ -92,6 +92,10 @@ func check(v reflect.Value, name string, mayBeOff bool) (errs []error) {
 		if value := v.Field(i); !value.IsZero() {
 			field := v.Type().Field(i)
 			errs = append(errs, check(value, name+"."+field.Name, field.Tag.Get("off") != "no")...)
+			if field.Tag.Get("share") == "yes" && value.Float() > 1 {
+				problem := fmt.Sprintf("is %v: give a share above 0 and at most 1, such as 0.5 for half, or Off", value)
+				errs = append(errs, &FieldError{strings.TrimPrefix(name+"."+field.Name, "."), problem})
+			}
 		}
 	}
 	return errs
