@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unique"
 
 	"github.com/sony/gobreaker/v2"
 
@@ -77,10 +78,10 @@ type Breaker struct {
 	parent *Breaker // of which this is the rest; its lock is taken first
 
 	mu       sync.Mutex
-	settings Settings
-	run      int         // calls that have failed since the last success
-	where    place.Place // covers those calls or, while it is open, the calls that it holds
-	oldest   uint64      // earlier tickets predate the last opening or closing, and are ignored
+	shared   unique.Handle[Settings] // many breakers have the same
+	run      int                     // calls that have failed since the last success
+	where    place.Place             // covers those calls or, while it is open, the calls that it holds
+	oldest   uint64                  // earlier tickets predate the last opening or closing, and are ignored
 	lastFail time.Time
 	window   *window // nil without a Ratio
 	*outage          // nil unless it is open
@@ -103,7 +104,7 @@ func (b *Breaker) Configure(s Settings) {
 	s.MaxCooldown = max(s.MaxCooldown, s.Cooldown)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.settings = s
+	b.shared = unique.Make(s)
 	if s.Failures <= 0 {
 		b.resetLocked()
 	}
@@ -121,12 +122,19 @@ func (b *Breaker) Configure(s Settings) {
 	}
 }
 
+func (b *Breaker) settings() Settings {
+	if b.shared == (unique.Handle[Settings]{}) {
+		return Settings{}
+	}
+	return b.shared.Value()
+}
+
 // due returns when an open breaker's next probe may go.
 func (b *Breaker) due() time.Time { return b.lastFail.Add(b.cooldown) }
 
 // doubled returns the cool-down that follows the present one.
 func (b *Breaker) doubled() time.Duration {
-	return b.cooldown + min(b.cooldown, b.settings.MaxCooldown-b.cooldown)
+	return b.cooldown + min(b.cooldown, b.settings().MaxCooldown-b.cooldown)
 }
 
 // Hold says what keeps attempts back at now. since is when the breaker opened,
@@ -199,12 +207,12 @@ func (b *Breaker) Report(ticket uint64, o Outcome) (Change, time.Duration) {
 
 func (b *Breaker) reportLocked(ticket uint64, o Outcome, path string) (Change, time.Duration) {
 	switch {
-	case ticket < b.oldest || b.settings.Failures <= 0:
+	case ticket < b.oldest || b.settings().Failures <= 0:
 	case b.open.Load():
 		return b.probedLocked(ticket, o)
 	case o == Success || o == Recovered:
 		if o == Success && b.window != nil {
-			b.window.add(time.Now(), b.settings.Window, false, place.Place{})
+			b.window.add(time.Now(), b.settings().Window, false, place.Place{})
 		}
 		b.resetLocked()
 	case o != Neutral:
@@ -223,13 +231,13 @@ func (b *Breaker) failedLocked(o Outcome, at place.Place) (Change, time.Duration
 		b.lastFail, b.where = now, b.where.Join(at)
 		b.run++
 		if b.window != nil {
-			b.window.add(now, b.settings.Window, true, at)
+			b.window.add(now, b.settings().Window, true, at)
 		}
 	}
 	switch {
-	case (o == Failure || o == Repeat) && b.run >= b.settings.Failures:
+	case (o == Failure || o == Repeat) && b.run >= b.settings().Failures:
 		b.openLocked(now, b.where.Join(at))
-	case first && b.window != nil && b.window.reaches(b.settings.Ratio):
+	case first && b.window != nil && b.window.reaches(b.settings().Ratio):
 		b.openLocked(now, b.window.where)
 	default:
 		return Unchanged, 0
@@ -239,9 +247,9 @@ func (b *Breaker) failedLocked(o Outcome, at place.Place) (Change, time.Duration
 
 // openLocked begins an outage that holds the calls to a place.
 func (b *Breaker) openLocked(now time.Time, where place.Place) {
-	b.outage = &outage{opened: now, unused: -1, cooldown: b.settings.Cooldown}
+	b.outage = &outage{opened: now, unused: -1, cooldown: b.settings().Cooldown}
 	b.machine = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
-		Timeout:     max(b.settings.Cooldown-1, 1), // it half-opens only after its timeout, not at it
+		Timeout:     max(b.settings().Cooldown-1, 1), // it half-opens only after its timeout, not at it
 		ReadyToTrip: func(gobreaker.Counts) bool { return true },
 		IsExcluded:  func(err error) bool { return errors.Is(err, errNeutral) },
 	})

@@ -25,7 +25,7 @@ func (b *Breaker) For(path string) *Breaker {
 	}
 	if b.rest == nil {
 		b.rest = &Breaker{parent: b}
-		b.rest.Configure(b.settings)
+		b.rest.Configure(b.settings())
 		b.rest.openLocked(time.Now(), place.Place{})
 		b.rest.cooldown = 0
 	}
@@ -56,7 +56,7 @@ func (b *Breaker) reportRest(rest *Breaker, ticket uint64, o Outcome, path strin
 	trial := rest.open.Load()
 	change, _ := rest.reportLocked(ticket, o, path)
 	if change == Opened {
-		rest.cooldown = rest.settings.Cooldown // which holds its calls until they have moved
+		rest.cooldown = rest.settings().Cooldown // which holds its calls until they have moved
 	}
 	where := rest.where
 	rest.mu.Unlock()
@@ -83,7 +83,7 @@ func (b *Breaker) reportRest(rest *Breaker, ticket uint64, o Outcome, path strin
 // repayLocked leaves out a probe for each failed trial, so that trials cost a dead
 // host nothing. It spares the last probe that waiting calls can hope for.
 func (b *Breaker) repayLocked() {
-	givesUp := b.opened.Add(b.settings.Wait)
+	givesUp := b.opened.Add(b.settings().Wait)
 	for ; b.owed > 0; b.owed-- {
 		skipped, longer := b.due(), b.doubled()
 		if !skipped.After(givesUp) && skipped.Add(longer).After(givesUp) {
