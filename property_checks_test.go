@@ -59,7 +59,8 @@ func (s propSeen) wantOldestFirst() {
 		previous[a.call] = a
 		for _, b := range s.attempts[:i] {
 			// A probe, or a try after two throttles without a wait, goes to the call with fewest attempts.
-			probe := b.n < a.n && (bare > 1 || broken && s.Breaker.Failures != polite.Off)
+			// An open breaker may also hold one path and let others by, and here each call has its own.
+			probe := b.n < a.n && bare > 1 || broken && s.Breaker.Failures != polite.Off
 			if b.call.start > a.call.start && ready < b.at && b.at < a.at && !probe {
 				s.Fatalf("%v overtook %v", b, a)
 			}

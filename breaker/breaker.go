@@ -69,17 +69,17 @@ var (
 
 // A Breaker guards one host. The zero value never opens. It is safe for concurrent use.
 type Breaker struct {
-	// These are written under mu, and spare a healthy host the lock.
-	open     atomic.Bool
-	troubled atomic.Bool   // a call has failed since the last success
-	counting atomic.Bool   // there is a window
-	clock    atomic.Uint64 // ticks at each opening, closing and probe; a ticket is its reading
-
 	parent *Breaker // of which this is the rest; its lock is taken first
 
+	// These are written under mu, and spare a healthy host the lock.
+	clock    atomic.Uint64 // ticks at each opening, closing and probe; a ticket is its reading
+	open     atomic.Bool
+	troubled atomic.Bool // a call has failed since the last success
+	counting atomic.Bool // there is a window
+
 	mu       sync.Mutex
+	run      int32                   // calls that have failed since the last success
 	shared   unique.Handle[Settings] // many breakers have the same
-	run      int                     // calls that have failed since the last success
 	where    place.Place             // covers those calls or, while it is open, the calls that it holds
 	oldest   uint64                  // earlier tickets predate the last opening or closing, and are ignored
 	lastFail time.Time
@@ -235,7 +235,7 @@ func (b *Breaker) failedLocked(o Outcome, at place.Place) (Change, time.Duration
 		}
 	}
 	switch {
-	case (o == Failure || o == Repeat) && b.run >= b.settings().Failures:
+	case (o == Failure || o == Repeat) && int(b.run) >= b.settings().Failures:
 		b.openLocked(now, b.where.Join(at))
 	case first && b.window != nil && b.window.reaches(b.settings().Ratio):
 		b.openLocked(now, b.window.where)
