@@ -75,7 +75,11 @@ func (d *decoder) section(s *section, v reflect.Value, parent entry, prefix rule
 			d.section(field.inner, v.FieldByIndex(field.Index), e, ruleField{prefix.rule, prefix.field + field.Name + "."})
 		default:
 			d.places[ruleField{prefix.rule, prefix.field + field.Name}] = e.at
-			d.set(v.FieldByIndex(field.Index), e, field.Tag.Get("off") != "no")
+			target := v.FieldByIndex(field.Index)
+			if b, ok := v.Addr().Interface().(*polite.Breaker); ok && field.Name == "Ratio" {
+				target = reflect.ValueOf((*share)(&b.Ratio)).Elem()
+			}
+			d.set(target, e, field.Tag.Get("off") != "no")
 		}
 	}
 	return crawler

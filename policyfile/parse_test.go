@@ -100,6 +100,13 @@ func TestSpellingsOfAPolicy(t *testing.T) {
 		{polite.Policy{MaxQueue: 1000}, []string{"max_queue: 1000", "max-queue: '1000'", "maxQueue: 1e3", "MAX_QUEUE: 1000.0", "Max Queue: 1_000"}},
 		{polite.Policy{Jitter: 500 * time.Millisecond}, []string{"jitter: 500ms", "jitter: 500 ms", "jitter: 500\u00a0MS", "jitter: .5s"}},
 		{polite.Policy{MaxPause: 36 * time.Hour}, []string{"max_pause: 1.5d", "max_pause: 1d 12h", "max_pause: 36 hours"}},
+		{polite.Policy{Breaker: polite.Breaker{Ratio: 0.5, Window: time.Minute}}, []string{
+			"breaker: {ratio: 0.5, window: 1m}", "breaker: {ratio: 50%, window: 60s}", "breaker: {Ratio: '50\u00a0%', window: 1 min}",
+		}},
+		{polite.Policy{Breaker: polite.Breaker{Ratio: 0.333}}, []string{"breaker: {ratio: .333}", "breaker: {ratio: 33.3 %}"}},
+		{polite.Policy{Breaker: polite.Breaker{Ratio: 1}}, []string{"breaker: {ratio: 1}", "breaker: {ratio: 100%}"}},
+		{polite.Policy{Breaker: polite.Breaker{Ratio: polite.Off}}, []string{"breaker: {ratio: off}"}},
+		{polite.Policy{AutoConcurrency: polite.On}, []string{"auto_concurrency: on", "autoConcurrency: true"}},
 		{polite.Policy{Quota: polite.On}, []string{"quota: on", "quota: true", "quota: Yes"}},
 		{polite.Policy{SplitBy: []string{"X-Key"}}, []string{"split_by: X-Key", "splitBy: [X-Key]"}},
 		{polite.Policy{SplitBy: []string{}}, []string{"split_by: []", "split_by: off", "split_by: false", "split_by: none"}},

@@ -23,6 +23,7 @@ var (
 	errNoUnit      = errors.New("has no unit: write as in 500ms, 30s, 5m, 2h or 1d")
 	errDuration    = errors.New("is not a duration: write as in 500ms, 30s, 5m, 1h30m or 1d")
 	errMonth       = errors.New("has an M, which could mean minutes or months: write min, or a number of days as in 30d")
+	errShare       = errors.New("is not a share above 0 and at most 1: write as in 0.5 or 50%")
 	errRate        = errors.New("is not a rate: write as in 2/s, 120/min, 5000/h or 20/10s")
 )
 
@@ -72,6 +73,22 @@ func parseNumber(s string) (float64, error) {
 		return 0, errOctal
 	}
 	return n, nil
+}
+
+// A share is a part of a whole.
+type share float64
+
+// parseShare reads a fraction or a percentage.
+func parseShare(s string) (share, error) {
+	s, percent := strings.CutSuffix(s, "%")
+	n, err := parseNumber(strings.TrimSpace(s))
+	if err == nil && percent {
+		n, err = parseNumber(strconv.FormatFloat(n, 'f', -1, 64) + "e-2") // dividing would round twice
+	}
+	if errors.Is(err, errNumber) || n > 1 {
+		return 0, errShare
+	}
+	return share(n), err
 }
 
 func parseCount(s string) (int, error) {

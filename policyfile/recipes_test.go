@@ -115,3 +115,20 @@ func TestTenantRecipeCountsEachTokenAcrossRegions(t *testing.T) {
 		r.wantSpan(0, 1, "GET", us, "cy")
 	})
 }
+
+func TestSmallServiceRecipeKeepsItsCeiling(t *testing.T) {
+	runRecipe(t, "A small service of unknown size", testserver.Always(testserver.Status(200).After(time.Second)), func(r recipe) {
+		var wg sync.WaitGroup
+		for range 100 {
+			wg.Go(func() {
+				if err := r.send("GET", "http://reports.example.com/", ""); err != nil {
+					r.Error(err)
+				}
+			})
+		}
+		wg.Wait()
+		if _, peak := r.server.Open(); peak > 32 {
+			r.Errorf("%d requests at once, want at most 32", peak)
+		}
+	})
+}

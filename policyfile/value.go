@@ -68,6 +68,8 @@ func setQuantity(v reflect.Value, s string) (err error) {
 		*p, err = parseCount(s)
 	case *float64:
 		*p, err = parseNumber(s)
+	case *share:
+		*p, err = parseShare(s)
 	case *time.Duration:
 		*p, err = parseDuration(s)
 	case *polite.Rate:
