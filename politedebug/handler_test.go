@@ -150,6 +150,26 @@ func TestTroubledHostsComeFirstAndSayWhy(t *testing.T) {
 	}
 }
 
+func TestLearnedConcurrencyIsShown(t *testing.T) {
+	r := newReport(polite.Stats{Hosts: []polite.HostStats{
+		{Host: "a.test", Rate: polite.Off, ConfiguredRate: polite.Off},
+		{Host: "b.test", Rate: polite.Off, ConfiguredRate: polite.Off, LearnedConcurrency: 4},
+		{Host: "c.test", Rate: 9, ConfiguredRate: 9, LearnedConcurrency: 1},
+		{Host: "d.test", Rate: 2, ConfiguredRate: 9, LearnedRate: 2, LearnedConcurrency: 3},
+	}}, query{limit: 10}, time.Now())
+	var html strings.Builder
+	if err := page().Execute(&html, r); err != nil {
+		t.Fatal(err)
+	}
+	wantAll(t, html.String(), ">Held to 4 in flight, learned from its answers<", ">Held to 1 in flight",
+		">Slowed to 2/s from 9/s, learned from throttles; held to 3 in flight")
+	data := string(polite.Must(json.Marshal(r)))
+	wantAll(t, data, `"host":"b.test","state":"slowed"`, `"learned_concurrency":4`, `"troubled":3`)
+	if n := strings.Count(data, "learned_concurrency"); n != 3 {
+		t.Errorf("%d hosts have a learned concurrency, want 3", n)
+	}
+}
+
 func TestBarMarksAnythingUnder95Percent(t *testing.T) {
 	for rate, want := range map[float64]bar{0: {0, true}, 0.94999: {94.9, true}, 19.0 / 20: {95, false}, 0.99999: {99.9, false}, 1: {100, false}} {
 		if got := newBar(rate); got != want {

@@ -30,15 +30,16 @@ type row struct {
 	State  string   `json:"state"`
 	Words  []string `json:"description"`
 	counts
-	Rate           polite.Rate `json:"rate,omitzero"`
-	ConfiguredRate polite.Rate `json:"configured_rate,omitzero"`
-	LearnedRate    polite.Rate `json:"learned_rate,omitzero"`
-	PausedUntil    time.Time   `json:"paused_until,omitzero"`
-	PauseCause     string      `json:"pause_cause,omitzero"`
-	Breaker        string      `json:"breaker,omitzero"`
-	ProbeAt        time.Time   `json:"probe_at,omitzero"`
-	QuotaLeft      *int64      `json:"quota_left,omitzero"`
-	QuotaReset     time.Time   `json:"quota_reset,omitzero"`
+	Rate               polite.Rate `json:"rate,omitzero"`
+	ConfiguredRate     polite.Rate `json:"configured_rate,omitzero"`
+	LearnedRate        polite.Rate `json:"learned_rate,omitzero"`
+	LearnedConcurrency int         `json:"learned_concurrency,omitzero"`
+	PausedUntil        time.Time   `json:"paused_until,omitzero"`
+	PauseCause         string      `json:"pause_cause,omitzero"`
+	Breaker            string      `json:"breaker,omitzero"`
+	ProbeAt            time.Time   `json:"probe_at,omitzero"`
+	QuotaLeft          *int64      `json:"quota_left,omitzero"`
+	QuotaReset         time.Time   `json:"quota_reset,omitzero"`
 }
 
 type counts struct {
@@ -103,7 +104,7 @@ func newRow(h *polite.HostStats, now time.Time) row {
 	r := row{
 		Host: h.Host, Group: h.Group, Tenant: h.Tenant,
 		State: conditionNames[worst(h, now)], Words: describe(h, now), counts: newCounts(h),
-		Rate: max(h.Rate, 0), ConfiguredRate: max(h.ConfiguredRate, 0), LearnedRate: h.LearnedRate,
+		Rate: max(h.Rate, 0), ConfiguredRate: max(h.ConfiguredRate, 0), LearnedRate: h.LearnedRate, LearnedConcurrency: h.LearnedConcurrency,
 		PausedUntil: h.PausedUntil.UTC(), PauseCause: h.PauseCause,
 		Breaker: h.Breaker, ProbeAt: h.ProbeAt.UTC(), QuotaReset: h.QuotaReset.UTC(),
 	}

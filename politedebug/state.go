@@ -42,7 +42,7 @@ func (c condition) holds(h *polite.HostStats, now time.Time) bool {
 	case failing:
 		return h.Failed > 0 && h.RecentSuccessRate() < target
 	case slowed:
-		return h.Rate > 0 && (h.ConfiguredRate == polite.Off || h.Rate < h.ConfiguredRate)
+		return rateLowered(h) || h.LearnedConcurrency > 0
 	case failedEarlier:
 		return h.Failed > 0 && h.SuccessRate() < target && !failing.holds(h, now)
 	}
@@ -76,14 +76,7 @@ func (c condition) words(h *polite.HostStats, now time.Time) string {
 	case failing:
 		return "Under 95% success in the last minute"
 	case slowed:
-		s := "Slowed to " + pace(h.Rate)
-		if h.ConfiguredRate > 0 {
-			s += " from " + pace(h.ConfiguredRate)
-		}
-		if h.Rate == h.LearnedRate {
-			s += ", learned from throttles"
-		}
-		return s
+		return slowedWords(h)
 	case failedEarlier:
 		return "Under 95% success overall"
 	}
@@ -91,6 +84,28 @@ func (c condition) words(h *polite.HostStats, now time.Time) string {
 		return "OK, limited to " + pace(h.Rate)
 	}
 	return "OK"
+}
+
+func rateLowered(h *polite.HostStats) bool {
+	return h.Rate > 0 && (h.ConfiguredRate == polite.Off || h.Rate < h.ConfiguredRate)
+}
+
+func slowedWords(h *polite.HostStats) string {
+	inFlight := grouped(int64(h.LearnedConcurrency)) + " in flight, learned from its answers"
+	if !rateLowered(h) {
+		return "Held to " + inFlight
+	}
+	s := "Slowed to " + pace(h.Rate)
+	if h.ConfiguredRate > 0 {
+		s += " from " + pace(h.ConfiguredRate)
+	}
+	if h.Rate == h.LearnedRate {
+		s += ", learned from throttles"
+	}
+	if h.LearnedConcurrency > 0 {
+		s += "; held to " + inFlight
+	}
+	return s
 }
 
 // describe returns a sentence for each condition of h, the worst first.

@@ -17,11 +17,12 @@ import (
 )
 
 const (
-	causeKey   = attribute.Key("polite.cause")
-	eventKey   = attribute.Key("polite.event")
-	waitKey    = attribute.Key("polite.wait")
-	elapsedKey = attribute.Key("polite.elapsed")
-	rateKey    = attribute.Key("polite.rate")
+	causeKey       = attribute.Key("polite.cause")
+	eventKey       = attribute.Key("polite.event")
+	waitKey        = attribute.Key("polite.wait")
+	elapsedKey     = attribute.Key("polite.elapsed")
+	rateKey        = attribute.Key("polite.rate")
+	concurrencyKey = attribute.Key("polite.concurrency")
 )
 
 // attributes returns what metrics and span events both say of e. Causes are a

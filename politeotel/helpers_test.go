@@ -87,6 +87,10 @@ func (r *rig) collect() map[string][]point {
 				for _, p := range data.DataPoints {
 					add(p.Attributes, int(p.Value), 0)
 				}
+			case metricdata.Gauge[int64]:
+				for _, p := range data.DataPoints {
+					add(p.Attributes, 0, float64(p.Value))
+				}
 			case metricdata.Gauge[float64]:
 				for _, p := range data.DataPoints {
 					add(p.Attributes, 0, p.Value)

@@ -3,6 +3,7 @@ package politeotel
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
@@ -16,7 +17,7 @@ var buckets = []float64{0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1
 type metrics struct {
 	call, attempt, delay, wait, pause metric.Float64Histogram
 	retries, events                   metric.Int64Counter
-	rate                              metric.Float64Gauge
+	learned                           *learned
 }
 
 func newMetrics(meter metric.Meter) (*metrics, error) {
@@ -31,7 +32,7 @@ func newMetrics(meter metric.Meter) (*metrics, error) {
 		errs = append(errs, err)
 		return c
 	}
-	rate, err := meter.Float64Gauge("polite.learned_rate", metric.WithUnit("{attempt}/s"), metric.WithDescription("The rate that was last learned for a host."))
+	learned, err := newLearned(meter)
 	errs = append(errs, err)
 	m := &metrics{
 		call:    seconds("polite.call.duration", "Time to a call's final response headers or error, waits and retries included."),
@@ -41,7 +42,7 @@ func newMetrics(meter metric.Meter) (*metrics, error) {
 		pause:   seconds("polite.pause.duration", "The length of a pause of a whole host, recorded as it begins."),
 		retries: counter("polite.retries", "{attempt}", "Attempts other than a call's first."),
 		events:  counter("polite.events", "{event}", "Refusals, breaker changes and other events that have no duration."),
-		rate:    rate,
+		learned: learned,
 	}
 	return m, errors.Join(errs...)
 }
@@ -69,8 +70,8 @@ func (m *metrics) record(ctx context.Context, e polite.Event, attrs []attribute.
 	case polite.EventBlocked:
 		m.pause.Record(ctx, e.Wait.Seconds(), with(causeKey.String("blocked")))
 	case polite.EventLearned:
-		if named { // the last rate of any of many hosts would mean nothing
-			m.rate.Record(ctx, float64(e.Rate), with())
+		if named { // the last limit of any of many hosts would mean nothing
+			m.learned.set(attribute.NewSet(slices.Clone(attrs)...), e)
 		}
 		fallthrough
 	default:

@@ -261,3 +261,21 @@ func TestOnlyTheAPIIsImported(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyTheLimitLastLearnedHasASeries(t *testing.T) {
+	r := newRig(t, polite.Config{}, 0)
+	r.cfg.OnEvent(t.Context(), polite.Event{Kind: polite.EventLearned, Host: "a.test", Rate: 4})
+	r.cfg.OnEvent(t.Context(), polite.Event{Kind: polite.EventLearned, Host: "b.test", Concurrency: 2})
+	r.wantSeries("polite.learned_rate", point{"server.address=a.test", 0, 4})
+	r.wantSeries("polite.learned_concurrency", point{"server.address=b.test", 0, 2})
+
+	ctx, span := r.tracers.Tracer("test").Start(t.Context(), "job")
+	r.cfg.OnEvent(ctx, polite.Event{Kind: polite.EventLearned, Host: "a.test", Concurrency: 5})
+	span.End()
+	r.cfg.OnEvent(t.Context(), polite.Event{Kind: polite.EventLearned, Host: "b.test", Rate: 7})
+	r.wantSeries("polite.learned_rate", point{"server.address=b.test", 0, 7})
+	r.wantSeries("polite.learned_concurrency", point{"server.address=a.test", 0, 5})
+	if got := events(r.spans.Ended()[0]); len(got) != 1 || got[0] != "polite.learned polite.concurrency=5,server.address=a.test" {
+		t.Errorf("the span has %q", got)
+	}
+}

@@ -30,5 +30,8 @@ func addSpanEvent(ctx context.Context, e polite.Event, attrs []attribute.KeyValu
 	if e.Rate > 0 {
 		attrs = append(attrs, rateKey.Float64(float64(e.Rate)))
 	}
+	if e.Concurrency > 0 {
+		attrs = append(attrs, concurrencyKey.Int(e.Concurrency))
+	}
 	span.AddEvent("polite."+e.Kind.String(), trace.WithAttributes(attrs...))
 }

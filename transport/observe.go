@@ -10,7 +10,7 @@ import (
 // stands. Both hooks run on the caller's goroutine, between attempts and at the
 // end of the call, outside all locks.
 type Observe struct {
-	// Logger gets attempts and refusals at Debug, retries, learned rates and waits of a second
+	// Logger gets attempts and refusals at Debug, retries, learned limits and waits of a second
 	// or more at Info, and pauses, bans and breaker changes at Warn. Nil is silent.
 	Logger *slog.Logger
 	// OnEvent gets every event, with the request's context.
@@ -69,6 +69,10 @@ func (l Observe) log(ctx context.Context, e Event) {
 	}
 	if e.Rate > 0 {
 		attrs = append(attrs, slog.Float64("rate", float64(e.Rate)))
+	}
+	if e.Kind == EventLearned && e.Concurrency > 0 {
+		line.text = "polite: concurrency learned"
+		attrs = append(attrs, slog.Int("concurrency", e.Concurrency))
 	}
 	if e.Cause != "" {
 		attrs = append(attrs, slog.String("cause", e.Cause))
