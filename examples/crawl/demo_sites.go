@@ -30,7 +30,8 @@ func newSites() []*site {
 	return []*site{
 		{name: "healthy", about: "answers every request", answer: healthy},
 		{name: "rate-limited", about: "allows 10 requests a second, then answers 429 with Retry-After: 1", answer: rateLimited},
-		{name: "hidden-limit", about: "allows 8 requests a second, then answers 429 and gives no hint", answer: hiddenLimit()},
+		{name: "hidden-limit", about: "allows 8 requests a second, then answers 429 and gives no hint", answer: hiddenLimit(8, http.StatusTooManyRequests)},
+		{name: "bare-503", about: "allows 10 requests a second, then answers a bare 503, as nginx does", answer: hiddenLimit(10, http.StatusServiceUnavailable)},
 		{name: "robots", about: "has a robots.txt that disallows 11 of the pages", answer: healthy, disallow: "/page/2"},
 		{name: "flaky", about: "answers two requests in ten with 502", answer: flaky},
 		{name: "down", about: "answers every page with 503", answer: down},
@@ -60,13 +61,13 @@ func rateLimited(s *site, h http.Header, now time.Time) int {
 	return http.StatusTooManyRequests
 }
 
-func hiddenLimit() func(*site, http.Header, time.Time) int {
-	bucket := rate.NewLimiter(8, 4)
+func hiddenLimit(perSecond rate.Limit, refusal int) func(*site, http.Header, time.Time) int {
+	bucket := rate.NewLimiter(perSecond, 4)
 	return func(_ *site, _ http.Header, now time.Time) int {
 		if bucket.AllowN(now, 1) {
 			return http.StatusOK
 		}
-		return http.StatusTooManyRequests
+		return refusal
 	}
 }
 

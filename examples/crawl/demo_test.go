@@ -32,10 +32,13 @@ func TestDemoSitesTellTheClientsApart(t *testing.T) {
 		if n, p := naive["hidden-limit"], paced["hidden-limit"]; p.errors*10 > n.errors || p.pages != demoPages {
 			t.Errorf("hidden-limit: naive %+v, polite %+v", n, p)
 		}
+		if n, p := naive["bare-503"], paced["bare-503"]; n.pages != demoPages || p.errors == 0 || p.errors*5 > n.errors || p.pages != demoPages {
+			t.Errorf("bare-503: naive %+v, polite %+v", n, p)
+		}
 		if n, p := naive["robots"], paced["robots"]; n.barred != 11 || p.barred != 0 || p.pages != demoPages-11 {
 			t.Errorf("robots: naive %+v, polite %+v", n, p)
 		}
-		for _, name := range []string{"healthy", "rate-limited", "hidden-limit", "robots", "flaky"} {
+		for _, name := range []string{"healthy", "rate-limited", "hidden-limit", "bare-503", "robots", "flaky"} {
 			// One of polite's requests is for robots.txt.
 			if n, p := naive[name], paced[name]; n.pages != demoPages || n.requests-n.errors != n.pages || p.requests-p.errors != p.pages+1 {
 				t.Errorf("%s: site and client disagree: naive %+v, polite %+v", name, n, p)

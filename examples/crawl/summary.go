@@ -43,7 +43,7 @@ func trouble(h polite.HostStats) int {
 		return 3
 	case h.Failed > h.Refused:
 		return 2
-	case h.Retries > 0 || h.LearnedRate > 0:
+	case h.Retries > 0 || h.LearnedRate > 0 || h.LearnedConcurrency > 0:
 		return 1
 	}
 	return 0
@@ -55,8 +55,13 @@ func condition(h polite.HostStats) string {
 		return fmt.Sprintf("paused for %v (%s)", time.Until(h.PausedUntil).Round(time.Second), h.PauseCause)
 	case h.Breaker != "closed":
 		return "breaker " + h.Breaker
-	case h.Rate != h.ConfiguredRate:
-		return fmt.Sprintf("slowed to %.3g/s", float64(h.Rate))
 	}
-	return "-"
+	var limits []string
+	if h.Rate != h.ConfiguredRate {
+		limits = append(limits, fmt.Sprintf("slowed to %.3g/s", float64(h.Rate)))
+	}
+	if h.LearnedConcurrency > 0 {
+		limits = append(limits, fmt.Sprintf("held to %d in flight", h.LearnedConcurrency))
+	}
+	return cmp.Or(strings.Join(limits, ", "), "-")
 }

@@ -37,3 +37,17 @@ fine-00   1         0        0          1          0       0        -
 		}
 	})
 }
+
+func TestSummaryShowsALearnedConcurrency(t *testing.T) {
+	got := summary(polite.Stats{Hosts: []polite.HostStats{
+		{Host: "fine", Breaker: "closed"},
+		{Host: "held", Breaker: "closed", LearnedConcurrency: 2},
+		{Host: "both", Breaker: "closed", LearnedConcurrency: 1, Rate: 4, LearnedRate: 4, ConfiguredRate: 9},
+	}})
+	rows := strings.Split(got, "\n")[1:]
+	for i, want := range []string{"  held to 2 in flight", "  slowed to 4/s, held to 1 in flight", "  -"} {
+		if !strings.HasSuffix(rows[i], want) {
+			t.Errorf("row %d is %q, want it to end in %q", i, rows[i], want)
+		}
+	}
+}
