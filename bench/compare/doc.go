@@ -4,7 +4,7 @@
 //	go test -v ./compare
 //
 // POLITE_LONG=1 adds the 1 GiB upload, for which the rivals need over 2 GiB of
-// memory. This draws the README's picture:
+// memory, and TestNginxRow, which takes real time. This draws the README's picture:
 //
 //	go test ./compare -run Arrivals -picture ../../docs/arrivals.png
 package compare
