@@ -79,6 +79,7 @@ func (s *rateStep) roundTrip(c *call, req *http.Request) (r result) {
 	admitted := c.binding        // a queue beneath may move the call
 	defer func() { s.report(c, admitted, &r, &answer) }()
 	r = s.next.roundTrip(c, req)
+	answer.TimedOut, answer.Expired = r.Kind == verdict.Timeout, r.Kind == verdict.Abandoned && c.misses(0)
 	if r.err == nil {
 		s.read(c, &r, &answer)
 	}

@@ -53,6 +53,8 @@ func explainRefusal(r *admit.Refusal) (cure string, err error) {
 		return "check the User-Agent and the rate, and come back at RetryAt", ErrBlocked
 	case r.Cause == constraint.ByGuard:
 		return "come back at RetryAt, or raise Breaker.Wait", ErrCircuitOpen
+	case r.Cause == constraint.ByLatency:
+		return "make fewer calls at once", context.DeadlineExceeded
 	case r.Cause == constraint.ByStore:
 		return "bring it back, or let calls go on without it by unsetting FailClosed", ErrStore
 	}
@@ -72,6 +74,8 @@ func refused(c *call, r *admit.Refusal) result {
 		}
 	case r.Full:
 		why.text = fmt.Sprintf("%v: %s", kind, cure)
+	case r.Cause == constraint.ByLatency:
+		why.text = fmt.Sprintf("not sent, since its turn in the queue leaves less time than the host has been taking to answer: %s, or %s", moreTime(c), cure)
 	case r.Deadline:
 		why.matches = append(why.matches, context.DeadlineExceeded)
 		why.text = fmt.Sprintf("%v for another %v, which is past the call's deadline: %s, or come back at RetryAt", kind, wait, moreTime(c))

@@ -37,6 +37,7 @@ func (q *Queue) forecastLocked(now time.Time, c *Call, p *constraint.Patience, a
 			if f.refusedBy != "" {
 				d.Ahead = 0 // what remains to be found is when a new call could start
 			}
+			d.Held = ahead > 0 || !f.clear()
 			h := each.Check(now, d)
 			f.trial, f.wary = f.trial || h.Trial, f.wary || h.Wary
 			if h.Cause != "" || !h.Review.IsZero() {

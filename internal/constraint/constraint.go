@@ -71,6 +71,7 @@ type Demand struct {
 	From  time.Time // the earliest that the constraints before this one let any call start, those ahead too
 	Cost  int64
 	Ahead int64 // the cost of the calls that go first
+	Held  bool  // calls ahead, or the constraints before this one, keep it waiting
 
 	Breaker Breaker // if set, the guard asks this one instead of its own
 }
@@ -100,12 +101,12 @@ type Attempt struct {
 	Cost   int64
 	Ticket uint64 // from the guard
 
-	Alongside int64 // the attempts that were in flight when it started
+	Alongside int64   // the attempts that were in flight when it started
+	Breaker   Breaker // as in the Demand
 
-	pressed bool // a learned limit held it back
-	Breaker Breaker // as in the Demand
-
-	paced bool // a known rate spaces it from the next
+	pressed bool  // a learned limit held it back
+	paced   bool  // a known rate spaces it from the next
+	crowd   int32 // the attempts that the knee counted as it was sent, itself included
 
 	pauses    uint64 // begun before it
 	refusedAt tally  // the pause's, at the call's latest throttle
@@ -130,6 +131,9 @@ type Answer struct {
 	Reset    time.Duration
 	Quota    QuotaReading
 	HasQuota bool
+
+	TimedOut bool // a limit on the attempt ran out
+	Expired  bool // the call's deadline passed while it was in flight
 }
 
 // An Outcome is an answer on its way down a gate's list of constraints. Each

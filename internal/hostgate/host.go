@@ -47,6 +47,9 @@ type Host struct {
 	learned *constraint.Learned
 	spacing *constraint.Spacing
 	ramp    *constraint.Ramp
+
+	knee       *constraint.Knee
+	turnaround *constraint.Turnaround
 }
 
 // listLocked gives the gate the constraints that exist, in the order in which they
@@ -69,6 +72,8 @@ func (h *Host) listLocked() {
 	add(h.learned != nil, h.learned)
 	add(h.spacing != nil, h.spacing)
 	add(h.ramp != nil, h.ramp)
+	add(h.knee != nil, h.knee)
+	add(h.turnaround != nil, h.turnaround) // last, to see whether any other holds the call
 	h.gate.Constraints = slices.Clone(list)
 }
 
@@ -134,6 +139,7 @@ func (h *Host) applyLocked(now time.Time) {
 	if h.learned != nil {
 		h.learned.Share(now, share)
 	}
+	h.applyKneeLocked()
 	h.listLocked()
 	if until := h.pause.State(now).Until; !until.IsZero() { // a new bucket has yet to hear of it
 		h.gate.ReportLocked(nil, &constraint.Outcome{Resume: until})
