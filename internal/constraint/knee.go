@@ -38,6 +38,7 @@ type Knee struct {
 	stall       time.Duration // for how long a full limit may hold calls while none starts
 	latestCrowd int           // the attempts in flight as that one was sent
 	givenUp     int           // attempts since the latest answer
+	guessed     bool          // the limit has been cut since the latest round, for attempts given up
 	proven      int           // the most attempts in flight in the latest round
 	round       latencyRound
 
@@ -49,17 +50,21 @@ type Knee struct {
 	sinceCut int            // rounds
 }
 
-// Limit returns the limit in force, or zero if there is none. k may be nil.
-func (k *Knee) Limit() int {
-	if k == nil {
-		return 0
+// Limit returns the limit in force, or zero if there is none.
+func (k *Knee) Limit() int { return k.limit }
+
+// allowed returns the limit, which is not zero, or half of it while every attempt is given
+// up. The host may still be working on those, and has to catch up before any can finish.
+func (k *Knee) allowed() int {
+	if k.givenUp > k.limit {
+		return max(k.limit/2, 1)
 	}
 	return k.limit
 }
 
 // Check implements [Constraint].
 func (k *Knee) Check(now time.Time, d *Demand) Hold {
-	if k.limit == 0 || k.active+int(d.Ahead) < k.limit {
+	if k.limit == 0 || k.active+int(d.Ahead) < k.allowed() {
 		return Hold{}
 	}
 	if stalled := d.Load.LastStart.Add(k.stall); now.Before(stalled) {
@@ -71,7 +76,7 @@ func (k *Knee) Check(now time.Time, d *Demand) Hold {
 // Charge implements [Constraint].
 func (k *Knee) Charge(_ time.Time, a *Attempt) {
 	// An attempt passes a full limit only after a stall. Those in flight are then taken for long polls.
-	if k.first == 0 || k.limit > 0 && k.active >= k.limit {
+	if k.first == 0 || k.limit > 0 && k.active >= k.allowed() {
 		k.first, k.active = a.Number, 0
 	}
 	k.active++
@@ -101,7 +106,7 @@ func (k *Knee) Report(now time.Time, a *Attempt, o *Outcome) {
 		k.givenUp++
 		if knee := k.guess(); k.queueExplains(took, int(a.crowd)) && knee < Lower(k.limit, int(a.crowd)) { // answers may never fill a round now
 			k.stall = max(k.stall, stallFactor*took)
-			k.before = latencySummary{}
+			k.before, k.guessed = latencySummary{}, true
 			k.lower(knee)
 		}
 	}
@@ -120,15 +125,16 @@ func (k *Knee) guess() int {
 
 // queueExplains reports whether a queue of our own is the likely reason that an attempt was given up after so long.
 func (k *Knee) queueExplains(took time.Duration, crowd int) bool {
-	common := k.givenUp > min(crowd/4, 3) // among many attempts, a few always hang
+	common := k.givenUp > min(crowd-3, 3) // among many attempts, a few always hang
 	near := took/2 < k.latest && k.latest <= took
+	roomy := took.Seconds() > headroom*k.unloaded // without a queue it would have finished
 	slowed := k.latest.Seconds()*(1-queueHigh) > k.unloaded
-	return common && near && (slowed || crowd > k.proven)
+	return !k.guessed && roomy && common && near && (slowed || crowd > k.proven)
 }
 
 func (k *Knee) endRound() {
 	s, before := k.round.summarize(), k.before
-	k.round, k.before = latencyRound{}, latencySummary{}
+	k.round, k.before, k.guessed = latencyRound{}, latencySummary{}, false
 	k.stall, k.proven = Seconds(stallFactor*s.high), s.peak
 	k.sinceCut++
 	mayCut, mayRaise := k.cuts.tick(), k.raises.tick()
@@ -157,7 +163,7 @@ func (k *Knee) endRound() {
 	recheck := (binds || k.cuts.failures > 0) && k.sinceCut >= recheckRounds<<k.cuts.failures
 	switch {
 	case free && queue > queueHigh:
-		k.try(s, max(headroom*(1-queue), firstCut*firstCut))
+		k.try(s, headroom*(1-queue))
 	case mayCut && queue > queueHigh && s.least > k.unloaded*(1+queueLow): // no answer gets past a standing queue
 		k.try(s, max(headroom*(1-queue), firstCut))
 	case free || recheck:
@@ -192,7 +198,7 @@ func (k *Knee) lower(limit int) {
 
 // set changes the limit, and starts a round once the change has taken effect.
 func (k *Knee) set(limit int) {
-	k.limit, k.round = limit, latencyRound{skip: k.active + limit}
+	k.limit, k.round = limit, latencyRound{skip: max(k.active, limit)}
 }
 
 // A backoff counts the rounds until something that failed may be tried again.

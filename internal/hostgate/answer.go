@@ -31,7 +31,7 @@ func (h *Host) Answered(c *admit.Call, a *constraint.Answer, at time.Time) const
 			h.learnedLocked(now).Judge(now, c.Attempt(0), o)
 		}
 	}
-	h.watchTurnaroundLocked(c)
+	h.watchLatencyLocked(c)
 	h.gate.ReportLocked(c.Attempt(0), o)
 	o.Concurrency = h.belowSetLocked(o.Concurrency)
 	if h.store != nil {

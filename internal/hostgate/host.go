@@ -47,9 +47,7 @@ type Host struct {
 	learned *constraint.Learned
 	spacing *constraint.Spacing
 	ramp    *constraint.Ramp
-
-	knee       *constraint.Knee
-	turnaround *constraint.Turnaround
+	latency *latencyLimits
 }
 
 // listLocked gives the gate the constraints that exist, in the order in which they
@@ -72,8 +70,7 @@ func (h *Host) listLocked() {
 	add(h.learned != nil, h.learned)
 	add(h.spacing != nil, h.spacing)
 	add(h.ramp != nil, h.ramp)
-	add(h.knee != nil, h.knee)
-	add(h.turnaround != nil, h.turnaround) // last, to see whether any other holds the call
+	list = h.latency.appendTo(list)
 	h.gate.Constraints = slices.Clone(list)
 }
 

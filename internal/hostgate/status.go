@@ -41,7 +41,7 @@ func (h *Host) Status() Status {
 		Rate: h.ceilingLocked(now), SetRate: h.settings.Rate, LearnedRate: h.learnedRateLocked(now),
 		Spacing: h.spacing.Gap(), Debt: Debt{LastStart: load.LastStart},
 	}
-	s.LearnedConcurrency = h.belowSetLocked(constraint.Lower(h.learned.Concurrency(now), h.knee.Limit()))
+	s.LearnedConcurrency = h.belowSetLocked(constraint.Lower(h.learned.Concurrency(now), h.latency.concurrency()))
 	s.QuotaLeft, s.QuotaReset = h.quota.Left(now)
 	s.Learned = s.QuotaLeft >= 0 || h.learned.Active(now) || h.ban.Rate(now) > 0
 	for _, b := range h.bucketsLocked(new([3]*constraint.Rate)) {
