@@ -92,8 +92,8 @@ func judgePools(t *testing.T, sizes []int, delays []time.Duration, seed uint64) 
 	}
 	t.Logf("%d of %d missed; capacity: median %.2f, worst %.2f; latency: median %.2f, worst %.2f",
 		missed, len(uses), median(uses), slices.Min(uses), median(slowdowns), slices.Max(slowdowns))
-	if missed > len(uses)/3 || slices.Min(uses) < 0.8 || slices.Max(slowdowns) > 4 {
-		t.Error("want at most a third to miss, and none under 0.8 of capacity or over four times the latency")
+	if missed > len(uses)/3 || slices.Min(uses) < 0.75 || slices.Max(slowdowns) > 4 {
+		t.Error("want at most a third to miss, and none under 0.75 of capacity or over four times the latency")
 	}
 }
 

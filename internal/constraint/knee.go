@@ -108,6 +108,8 @@ func (k *Knee) Report(now time.Time, a *Attempt, o *Outcome) {
 			k.stall = max(k.stall, stallFactor*took)
 			k.before, k.guessed = latencySummary{}, true
 			k.lower(knee)
+		} else if k.latest > 0 && took > k.latest && k.round.add(now, took, int(a.crowd)) { // or the survivors would look too good
+			k.endRound()
 		}
 	}
 	if k.limit != was && k.limit > 0 {
@@ -173,7 +175,7 @@ func (k *Knee) endRound() {
 		if k.raised > 2 {
 			k.raises = backoff{}
 		}
-		k.set(k.limit + max(k.limit*min(k.raised, 5)/5, 1))
+		k.set(k.limit + max(k.limit*min(k.raised, 8)/8, 1))
 	default:
 		k.raised = min(k.raised, 1)
 	}

@@ -16,7 +16,7 @@ const (
 // have finished. Under overload that is not enough: every call reaches the head of the
 // queue with just that much left, and most are cut in flight. So each such cut widens
 // a margin, up to twice the slowest recent answer, and each answer narrows it. The margin
-// applies only to calls that have spent half of their time waiting.
+// applies only to calls that have spent a quarter of their time waiting.
 //
 // A call that can go at once always goes, which is how a host that got faster is noticed.
 // It must come last in a gate's list, to see whether anything holds the call.
@@ -33,7 +33,7 @@ func (t *Turnaround) Check(_ time.Time, d *Demand) Hold {
 	if !queued || d.Deadline.IsZero() {
 		return Hold{}
 	}
-	need := min(t.margin, d.Deadline.Sub(d.Arrived)/2)
+	need := min(t.margin, d.Deadline.Sub(d.Arrived)/4*3)
 	if t.answers >= turnaroundLeast {
 		need = max(need, min(t.fastest[0], t.fastest[1]))
 	}
