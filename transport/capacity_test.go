@@ -4,9 +4,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"os"
-	"strconv"
-	"strings"
 	"slices"
 	"sync"
 	"testing"
@@ -72,14 +69,11 @@ func TestCapacityIsFoundOnSimulatedServers(t *testing.T) {
 			count := uint64(24)
 			if testprog.IsLong() {
 				count = 120
-				if n, err := strconv.Atoi(os.Getenv("COUNT")); err == nil { count = uint64(n) }
 			}
 			for seed := first; seed < first+count; seed++ {
-				if x := os.Getenv("SEED"); x != "" && x != fmt.Sprint(seed) { continue }
 				s := simulate(seed)
 				Play(t, polite.Policy{}, s.Handler(), func(r *Rig) {
 					lost := r.Job(s.callers, jobSize)
-					if os.Getenv("HITS") != "" { for _, h := range r.Hits() { if h.Reply.Status != 200 { fmt.Print(h.At.Round(10*Ms), " ") } } }
 					pace, refused := s.ideal/r.Now().Seconds()*float64(jobSize-lost)/jobSize, 100*float64(r.Count(s.Status))/jobSize
 					paces, refusals = append(paces, pace), append(refusals, refused)
 					report := t.Logf
@@ -144,7 +138,6 @@ func TestHostThatBansIsUsedNearItsLimit(t *testing.T) {
 // wantNoHarm compares what measure gets with and without learning.
 func wantNoHarm(t *testing.T, name string, measure func(polite.Policy) float64) {
 	t.Helper()
-	if !strings.HasPrefix(name, os.Getenv("ONLY")) { return }
 	on, off := measure(polite.Policy{}), measure(polite.Policy{Adaptive: polite.Off})
 	report := t.Logf
 	if on < 0.7*off {

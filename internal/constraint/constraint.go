@@ -41,7 +41,7 @@ type Load struct {
 	Unanswered int64     // the cost of those that have not been reported
 	Started    uint64    // attempts so far
 	LastStart  time.Time // of the latest
-	Served bool // an attempt has been accepted
+	Served     bool      // an attempt has been accepted
 	Queued     int       // calls that wait
 }
 
@@ -119,12 +119,12 @@ func (a *Attempt) Begin(call uint64, now time.Time, cost int64) {
 
 // An Answer is what the host said to an attempt. The zero value says nothing of the pace.
 type Answer struct {
-	Accepted  bool
-	Throttled bool
-	Overloaded bool // a bare 503, which may be push-back or a failure
-	Wait      time.Duration // that the throttle names; zero if none
-	MinWait   time.Duration // the least pause for the throttle; unlike Wait, it never replaces a longer reset
-	Step      time.Duration // where guesses at a missing Wait start
+	Accepted   bool
+	Throttled  bool
+	Overloaded bool          // a bare 503, which may be push-back or a failure
+	Wait       time.Duration // that the throttle names; zero if none
+	MinWait    time.Duration // the least pause for the throttle; unlike Wait, it never replaces a longer reset
+	Step       time.Duration // where guesses at a missing Wait start
 
 	// Reset is the time until the last reset of the quotas that a throttle shows as spent
 	// or gives no count for. It is the pause if Wait is zero or proves too short.
@@ -152,8 +152,8 @@ type Outcome struct {
 
 // News is what an answer changed.
 type News struct {
-	Heeded bool // the learned limits took the refusal for more than noise
-	PushedBack bool // the bare 503 came amid successes
+	Heeded      bool          // the learned limits took the refusal for more than noise
+	PushedBack  bool          // the bare 503 came amid successes
 	Grew        bool          // the pause has begun or grown
 	Pause       time.Duration // its length, if it is new or has grown by more than a second
 	Cause       Cause         // of that pause

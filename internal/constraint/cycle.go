@@ -13,8 +13,8 @@ type point struct {
 type cycle struct {
 	start    point
 	accepted int32
-	refused int32 // as noise
-	above int32 // those of them that had as many others in flight as the last refusal had
+	refused  int32 // as noise
+	above    int32 // those of them that had as many others in flight as the last refusal had
 
 	// marks are points of the run, evenly spread: every one, then every second, and so on.
 	marks  [12]struct{ sent, seconds float32 } // since start

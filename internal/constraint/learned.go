@@ -32,7 +32,7 @@ func (l *Learned) Check(now time.Time, d *Demand) Hold {
 		return Hold{}
 	}
 	if slots := int64(float64(l.Concurrency(now)) * l.share); l.controller.bySlots && d.Load.InFlight >= max(slots, 1) {
-		if stuck := d.Load.LastStart.Add(slotPatience + Seconds(4*float64(l.controller.latency))); now.Before(stuck) {
+		if stuck := d.Load.LastStart.Add(slotPatience + Seconds(4*float64(l.controller.latency.mean))); now.Before(stuck) {
 			return Hold{Cause: ByConcurrency, Until: stuck}
 		}
 	}
@@ -62,7 +62,7 @@ func (l *Learned) Charge(now time.Time, a *Attempt) {
 // Judge takes in a refusal before the gate's constraints do, and says in o whether and for how long to guess at a pause.
 func (l *Learned) Judge(now time.Time, a *Attempt, o *Outcome) {
 	if l.controller == nil {
-		l.controller = &controller{last: now, lean: firstLean}
+		l.controller = newController(now)
 	}
 	var pause bool
 	if o.Heeded, pause = l.controller.refused(now, a, o.Overloaded, o.Wait > 0); pause && o.Step > 0 {
@@ -81,10 +81,10 @@ func (l *Learned) Report(now time.Time, a *Attempt, o *Outcome) {
 			c.last, c.wave.resume = now, Earlier(c.wave.resume, now)
 		}
 	case o.Heeded:
-		c.paused(now, l.Pause.Until(), o.Load.Started)
+		c.cut(now, l.Pause.Until(), o.Load.Started)
 	case o.Accepted:
 		c.unanswered = o.Load.Unanswered
-		if o.NewLesson = c.accepted(now, a, a.pressed); o.NewLesson {
+		if o.NewLesson = c.accepted(now, a); o.NewLesson {
 			o.Rate, o.Concurrency = l.Rate(now), l.Concurrency(now)
 		}
 	}
@@ -153,5 +153,5 @@ func (l *Learned) Explains(now time.Time) bool {
 		return false
 	}
 	c := l.controller
-	return c.wave.cutAt.IsZero() || now.Sub(c.wave.cutAt) < max(c.longest, time.Second)*3/2
+	return c.wave.cutAt.IsZero() || now.Sub(c.wave.cutAt) < max(c.history.longest, time.Second)*3/2
 }

@@ -11,7 +11,7 @@ const (
 	maxPauseJitter = 500 * time.Millisecond
 	// maxStep is where guessed pauses stop doubling. From there they grow with the
 	// time that the host has been shut, up to maxGuess, to outlast a ban that each probe restarts.
-	maxStep = 10 * time.Second
+	maxStep  = 10 * time.Second
 	maxGuess = 5 * time.Minute
 )
 
@@ -24,12 +24,12 @@ const (
 type Pause struct {
 	MaxPause time.Duration // zero or less: no limit
 
-	end    time.Time     // as asked for
-	jitter time.Duration // added to end
-	cause  Cause         // of end
-	begun  uint64        // pauses so far
-	servedAt uint64 // those of them before the latest success
-	served pauseClock
+	end      time.Time     // as asked for
+	jitter   time.Duration // added to end
+	cause    Cause         // of end
+	begun    uint64        // pauses so far
+	servedAt uint64        // those of them before the latest success
+	served   pauseClock
 
 	throttleEnd time.Time // where end would be without quotas and bans
 	banEnd      time.Time
@@ -41,8 +41,8 @@ type Pause struct {
 	step     time.Duration // the latest guess
 	stepCall uint64        // the call that drew it
 	steps    int32         // guesses since the latest success
-	guessed time.Duration // their sum
-	worked time.Duration // the guess that the latest success followed
+	guessed  time.Duration // their sum
+	worked   time.Duration // the guess that the latest success followed
 }
 
 // A tally counts answers.
