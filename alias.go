@@ -16,6 +16,14 @@ type (
 	Timeouts = transport.Timeouts
 	// Blocked says when to conclude that the host has banned us. See [transport.Blocked].
 	Blocked = transport.Blocked
+	// Limit is one line of a plan, such as "500 a minute". See [transport.Limit].
+	Limit = transport.Limit
+	// LimitScope says which requests a Limit counts together. See [transport.LimitScope].
+	LimitScope = transport.LimitScope
+	// Cost is what a request uses up, by unit. See [transport.Cost].
+	Cost = transport.Cost
+	// LimitStats describes the count of one Limit. See [transport.LimitStats].
+	LimitStats = transport.LimitStats
 	// Override holds one call's exceptions to its policy. See [transport.Override].
 	Override = transport.Override
 	// Error says why a call was ended, and when to come back. See [transport.Error].
@@ -34,6 +42,15 @@ type (
 	Waits = transport.Waits
 	// Sample counts what ended within a slice of time. See [transport.Sample].
 	Sample = transport.Sample
+)
+
+// The scopes of a [Limit].
+const (
+	PerTenant = transport.PerTenant // each tenant of a host or group; without tenants, the host or group
+	PerHost   = transport.PerHost   // all tenants of a host or group together
+	PerDomain = transport.PerDomain // all hosts under one registrable domain
+	PerIP     = transport.PerIP     // all hosts at one address
+	PerClient = transport.PerClient // everything that the limit's rule matches, in this Transport or fleet
 )
 
 // The kinds of [Event], which [transport.EventKind] describes. More may be added.
@@ -58,7 +75,8 @@ var (
 	ErrPaused      = transport.ErrPaused      // the host asked for a longer pause than the call can wait
 	ErrBlocked     = transport.ErrBlocked     // the host seems to have banned us
 	ErrDisallowed  = transport.ErrDisallowed  // robots.txt forbids the URL, or cannot be had
-	ErrRateLimited = transport.ErrRateLimited // the call's turn would come after its deadline
+	ErrRateLimited = transport.ErrRateLimited // the call's turn would come too late, or a Limit is spent
+	ErrCostTooHigh = transport.ErrCostTooHigh // the call can never fit one of its Limits
 	ErrQueueFull   = transport.ErrQueueFull   // MaxQueue calls are waiting already
 	ErrStore       = transport.ErrStore       // the Store is down, and set to fail closed
 	ErrTimeout     = transport.ErrTimeout     // one of the Timeouts ran out
@@ -68,4 +86,10 @@ var (
 // zero keep what an earlier WithOverride gave them.
 func WithOverride(ctx context.Context, o Override) context.Context {
 	return transport.WithOverride(ctx, o)
+}
+
+// WithCost returns a context whose request costs estimate, in place of what [Policy.Cost] would say.
+// settle corrects the estimate once the real cost is known. See [transport.WithCost].
+func WithCost(ctx context.Context, estimate Cost) (_ context.Context, settle func(actual Cost)) {
+	return transport.WithCost(ctx, estimate)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -41,6 +42,9 @@ type Config struct {
 	// Store shares each state's rate, concurrency, pause, ban and learned rate
 	// with other processes; see package redisstore. Nil keeps them to this transport.
 	Store Store
+	// Lookup finds a host's addresses, for limits with the scope [PerIP] only. Nil is the default resolver.
+	// Answers are kept for a minute. A host whose look-up fails is counted by itself.
+	Lookup func(ctx context.Context, host string) ([]netip.Addr, error)
 }
 
 // NewClient returns a polite client over a tuned clone of [http.DefaultTransport].
@@ -90,7 +94,7 @@ func NewTransport(base http.RoundTripper, cfg Config) (*Transport, error) {
 
 // newTransport is NewTransport for a client, whose jar gets the cookies of responses that are retried.
 func newTransport(base http.RoundTripper, client *http.Client, cfg Config) (*Transport, error) {
-	rules, err := newRules(cfg.Default, cfg.Hosts, transport.Observe{Logger: cfg.Logger, OnEvent: cfg.OnEvent})
+	rules, err := newRules(cfg.Default, cfg.Hosts, hooks{transport.Observe{Logger: cfg.Logger, OnEvent: cfg.OnEvent}, cfg.Lookup})
 	if cfg.Store != nil {
 		err = errors.Join(err, cfg.Store.Check())
 	}
@@ -144,15 +148,15 @@ func (t *Transport) Policies() (def Policy, hosts map[string]Policy) {
 
 // Update replaces [Config.Default] and [Config.Hosts], or on an error changes nothing.
 //
-// Calls that are waiting follow the new rate and concurrency at once; their
-// other settings stay as they began. Pauses, breakers, learned rates and
-// counters survive, and no fresh burst is granted. Where a new Group or SplitBy
+// Calls that are waiting follow the new rate, concurrency and Limits at once; their
+// other settings stay as they began. Pauses, breakers, learned rates, what each limit
+// has counted and the statistics survive, and no fresh burst is granted. Where a new Group or SplitBy
 // moves requests to another state, their pause goes with them.
 func (t *Transport) Update(def Policy, hosts map[string]Policy) error {
 	t.updating.Lock()
 	defer t.updating.Unlock()
 	old := t.rules.Load()
-	rules, err := newRules(def, hosts, old.observe)
+	rules, err := newRules(def, hosts, old.hooks)
 	if err != nil {
 		return err
 	}

@@ -51,6 +51,14 @@ type Policy struct {
 	// MaxPause is the longest pause or Crawl-delay that a server can impose. The default is 1h.
 	MaxPause time.Duration
 
+	// Limits are further limits, all of which an attempt must fit at once. Those of every
+	// matching rule apply. One replaces an inherited one with the same Name or, without names, the same
+	// Window, Unit and Scope. A path rule's limit counts only its own requests, on top of its host's limits.
+	Limits []Limit
+	// Cost estimates what a request will use of the Limits that have a Unit. It runs once
+	// for each call, and must leave the body unread: use GetBody. [WithCost] replaces it.
+	Cost func(*http.Request) Cost
+
 	Retry   Retry
 	Breaker Breaker
 	Timeout Timeouts
@@ -80,22 +88,26 @@ type Policy struct {
 	// SplitBy names headers, such as Authorization. Each value of theirs gets a
 	// state of its own, and only its hash is kept. An empty list that is not nil undoes an inherited one.
 	SplitBy []string
+	// Key names the tenant of a request where no header does, and applies along with SplitBy. Only its
+	// hash is kept. An empty name is no tenant. It may be asked more than once about a request.
+	Key func(*http.Request) string
 }
 
 func (p Policy) clone() Policy {
-	p.SplitBy = slices.Clone(p.SplitBy)
+	p.SplitBy, p.Limits = slices.Clone(p.SplitBy), slices.Clone(p.Limits)
 	return p
 }
 
 // Crawler returns a policy for fetching from other people's web sites: a
-// request every second or two, three at a time, robots.txt obeyed, a ban noticed,
-// and no page allowed to take for ever. userAgent should name the program and
+// request every second or two, three at a time, ten a second to all the hosts of one domain,
+// robots.txt obeyed, a ban noticed, and no page allowed to take for ever. userAgent should name the program and
 // say how to reach its owner, as in "mybot/1.0 (+https://example.com/bot)".
 func Crawler(userAgent string) Policy {
 	return Policy{
 		Rate:        1,
 		Jitter:      time.Second,
 		Concurrency: 3,
+		Limits:      []Limit{{Max: 10, Window: time.Second, Scope: PerDomain}},
 		MaxPause:    24 * time.Hour,
 		Retry:       Retry{BaseDelay: time.Second},
 		Breaker:     Breaker{Cooldown: time.Minute, MaxCooldown: 10 * time.Minute, Wait: 2 * time.Minute},

@@ -23,7 +23,7 @@ type rules struct {
 	def      Policy // as the user gave it
 	all      []*rule
 	sites    map[pattern.Pattern]*site // by pattern without a path
-	observe  transport.Observe
+	hooks    hooks
 	fallback *plan    // where no rule matches
 	plans    sync.Map // planKey to *plan, filled as combinations of rules are met
 }
@@ -54,8 +54,8 @@ type planKey struct {
 	longest              *rule
 }
 
-func newRules(def Policy, hosts map[string]Policy, observe transport.Observe) (*rules, error) {
-	r := &rules{def: def.clone(), sites: map[pattern.Pattern]*site{}, observe: observe}
+func newRules(def Policy, hosts map[string]Policy, h hooks) (*rules, error) {
+	r := &rules{def: def.clone(), sites: map[pattern.Pattern]*site{}, hooks: h}
 	errs := checkFields(nil, def)
 	for _, key := range slices.Sorted(maps.Keys(hosts)) {
 		rule := &rule{key: key, policy: hosts[key].clone()}
@@ -70,7 +70,7 @@ func newRules(def Policy, hosts map[string]Policy, observe transport.Observe) (*
 	if len(errs) > 0 {
 		return nil, errors.Join(errs...)
 	}
-	r.fallback = r.newPlan(r.def)
+	r.fallback = r.newPlan(nil)
 	return r, nil
 }
 
@@ -96,8 +96,13 @@ func (r *rules) add(x *rule) (err error) {
 	return nil
 }
 
-func (r *rules) newPlan(p Policy) *plan {
-	return &plan{p.resolved(), Must(stack(p, r.observe))} // every field has been checked
+func (r *rules) newPlan(matches []*rule) *plan {
+	p, limits := r.merge(matches), r.limitsOf(matches)
+	p.Limits = nil
+	for _, l := range limits {
+		p.Limits = append(p.Limits, l.Limit)
+	}
+	return &plan{p.resolved(), Must(stack(p, limits, r.hooks))} // every field has been checked
 }
 
 // route is the routing of a [transport.Router].
@@ -129,7 +134,7 @@ func (r *rules) find(host, path string) *plan {
 	}
 	found, ok := r.plans.Load(key)
 	if !ok {
-		found, _ = r.plans.LoadOrStore(key, r.newPlan(r.merge(r.matches(target))))
+		found, _ = r.plans.LoadOrStore(key, r.newPlan(r.matches(target)))
 	}
 	p, _ := found.(*plan)
 	return p
@@ -203,7 +208,11 @@ func (r *rules) groupsOf(host string) []string {
 
 // sameScopes reports whether r and other send every request to the same state.
 func (r *rules) sameScopes(other *rules) bool {
-	return maps.Equal(r.scopes(), other.scopes())
+	return maps.Equal(r.scopes(), other.scopes()) && !r.hasKey() && !other.hasKey() // functions cannot be compared
+}
+
+func (r *rules) hasKey() bool {
+	return r.def.Key != nil || slices.ContainsFunc(r.all, func(x *rule) bool { return x.policy.Key != nil })
 }
 
 func (r *rules) scopes() map[pattern.Pattern]string {

@@ -24,7 +24,7 @@ func (x *rule) errorf(field, format string, args ...any) *setting.RuleError {
 }
 
 func checkFields(x *rule, p Policy) (errs []error) {
-	for _, err := range setting.Check("", p) {
+	for _, err := range append(setting.Check("", p), checkLimits(p.Limits)...) {
 		if e, ok := errors.AsType[*setting.FieldError](err); ok {
 			errs = append(errs, x.errorf(e.Field, "%s", e.Problem))
 		}

@@ -21,6 +21,7 @@ type call struct {
 	override Override
 	deadline time.Time // the context's or Timeout.Total's, whichever is first
 
+	price price
 	binding
 	log callLog
 
@@ -31,9 +32,10 @@ type call struct {
 
 // A binding is the state that a call uses, which an Update may change.
 type binding struct {
-	held   *hosts.Entry[state]
-	queues []*queueState
-	epoch  *epoch // in which the state was found
+	held    *hosts.Entry[state]
+	queues  []*queueState
+	epoch   *epoch // in which the state was found
+	current *Route // of the request in that epoch, whose limits apply
 }
 
 func (b *binding) state() *state { return &b.held.Value }

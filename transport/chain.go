@@ -6,7 +6,7 @@ import "net/http"
 // [http.DefaultTransport] if base is nil. All requests through the result share
 // one state, as if they went to one host.
 //
-// Where [Breaker], [Concurrency] and [RateLimit] are neighbours they share one
+// Where [Breaker], [Concurrency], [Limits] and [RateLimit] are neighbours they share one
 // queue, which a call leaves when all of them agree.
 func Chain(base http.RoundTripper, layers ...Layer) (http.RoundTripper, error) {
 	route, err := NewRoute(layers...)

@@ -44,13 +44,19 @@ type concurrencyStep struct {
 
 func (s *concurrencyStep) roundTrip(c *call, req *http.Request) result {
 	r := s.next.roundTrip(c, req)
+	e := c.entry(s.queue)
+	e.handSlotTo(c, req, &r, s.brief && !e.lane.capsInFlight())
+	return r
+}
+
+// handSlotTo moves the entry's slot to the body of a response, if there is one.
+func (e *queueEntry) handSlotTo(c *call, req *http.Request, r *result, brief bool) {
 	if r.err != nil || verdict.IsEmpty(req, r.resp) || verdict.IsUpgrade(req, r.resp) {
-		return r
+		return
 	}
-	e, ctx := c.entry(s.queue), req.Context()
 	// The attempt's own body serves unless it has a slot already, from another Concurrency layer.
-	if r.body != nil && r.body.Keep(ctx, e.slot, s.brief) || deadline.NewBody(&c.router.timers, c.req, r.resp).Keep(ctx, e.slot, s.brief) {
+	ctx := req.Context()
+	if r.body != nil && r.body.Keep(ctx, e.slot, brief) || deadline.NewBody(&c.router.timers, c.req, r.resp).Keep(ctx, e.slot, brief) {
 		e.slot = nil
 	}
-	return r
 }

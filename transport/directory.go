@@ -33,7 +33,7 @@ type epoch struct {
 
 // bind returns the state for a request on a route of epoch e. The caller must release it.
 func (d *directory) bind(e *epoch, route *Route, host string, req *http.Request) binding {
-	b := binding{held: d.only, epoch: e}
+	b := binding{held: d.only, epoch: e, current: route}
 	if b.held != nil {
 		b.held.Retain()
 	} else {
@@ -92,11 +92,13 @@ func (d *directory) update(routing Routing, rescoped bool) {
 	for s := range d.table.All() {
 		d.reroute(s, e)
 	}
-	if rescoped {
-		for s := range d.table.All() {
-			for _, q := range s.queueStates() {
-				q.recall()
-			}
+	for n := range d.table.counts.All() {
+		n.reroute(e)
+	}
+	for s := range d.table.All() {
+		for _, q := range s.queueStates() {
+			q.recall() // their state or their limits may be others now
+			q.dropIdleLanes(&d.table)
 		}
 	}
 }
@@ -115,7 +117,7 @@ func (d *directory) reroute(s *state, e *epoch) {
 	case route == nil:
 	case route.scope.name(host) == scopeOf(s.key):
 		s.reconfigure(&d.table, route, e.number)
-	case s.paused() && (whole || len(route.scope.splitBy) == 0):
+	case s.paused() && (whole || !route.scope.hasTenants()):
 		// Calls that wait in the new state must not go on as if the host were not paused.
 		d.bind(e, route, host, req).held.Drop()
 	}

@@ -19,8 +19,11 @@ var (
 	ErrBlocked = errors.New("host seems to block us, and is paused")
 	// ErrDisallowed means that robots.txt forbids the URL or, if RetryAt is set, that it cannot be had.
 	ErrDisallowed = errors.New("disallowed by robots.txt")
-	// ErrRateLimited means that the call's turn would come after its deadline.
+	// ErrRateLimited means that the call's turn would come after its deadline, or that
+	// a limit has no room for it within MaxWait or, under NoWait, at once.
 	ErrRateLimited = errors.New("rate limit leaves no turn")
+	// ErrCostTooHigh means that the call costs more than one of its limits ever has room for.
+	ErrCostTooHigh = errors.New("cost is too high")
 	// ErrQueueFull means that MaxQueue calls are waiting for the host already.
 	ErrQueueFull = errors.New("queue is full")
 	// ErrStore means that the Store cannot be reached, and is set to fail closed.
@@ -36,6 +39,7 @@ type Error struct {
 	Attempts int       // made before it ended
 	RetryAt  time.Time // for a refusal, when a new call may fare better; otherwise zero
 	Err      error
+	Limit    string // the [Limit] that refused the call, as its String method names it; otherwise empty
 }
 
 func (e *Error) Error() string {

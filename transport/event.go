@@ -15,7 +15,7 @@ const (
 	EventAttempt EventKind = iota + 1
 	// EventRetry is the decision to try again after at least Wait. Cause, Status and Err are the last attempt's.
 	EventRetry
-	// EventWait is time that a call spent in the queue. Cause is rate, concurrency, pause, blocked, breaker, quota, robots or store.
+	// EventWait is time that a call spent in the queue. Cause is rate, concurrency, limit, pause, blocked, breaker, quota, robots or store.
 	EventWait
 	// EventPause is a pause of the whole host for Wait. Cause is throttled or quota.
 	EventPause
@@ -63,4 +63,5 @@ type Event struct {
 	Cause              string // a word that depends on Kind
 	Rate               Rate   // attempts a second
 	Concurrency        int    // attempts in flight
+	Limit              string // where Cause is limit, its name
 }

@@ -46,11 +46,14 @@ func (l *callLog) note(e Event) {
 }
 
 // wait records time that the call was held back.
-func (l *callLog) wait(cause string, d time.Duration) {
+func (l *callLog) wait(cause string, d time.Duration) { l.waitFor(cause, "", d) }
+
+// waitFor is wait for a cause that may be a limit, with its name.
+func (l *callLog) waitFor(cause, limit string, d time.Duration) {
 	l.waited, l.admittedAt = l.waited+d, time.Time{}
 	l.meter.Waited(cause, d)
 	if cause != byBackoff { // which EventRetry has announced
-		l.note(Event{Kind: EventWait, Cause: cause, Wait: d})
+		l.note(Event{Kind: EventWait, Cause: cause, Wait: d, Limit: limit})
 	}
 }
 

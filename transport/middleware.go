@@ -169,6 +169,7 @@ func (v *visit) beginUse(rest *restOfRoute, req *http.Request) *call {
 		parent.held.Retain()
 		c = v.router.newCall(req, v.host, rest.route, parent.binding)
 		v.begun++
+		c.price = parent.price
 		c.log.earlier = parent.log.earlier + parent.log.attempts
 		c.log.waited, parent.log.waited = parent.log.waited, 0
 		if own, _ := parent.req.Context().Deadline(); !own.Equal(parent.deadline) { // a context's deadline comes with req, or not at all
@@ -194,7 +195,9 @@ func (v *visit) endUse(rest *restOfRoute, c *call, r *result) bool {
 	}
 	v.uses = append(v.uses, use{*r, verdict.Status(r.resp)})
 	v.parent.log.absorb(&c.log)
+	v.parent.price = c.price
 	for _, q := range rest.queues {
+		v.parent.entry(q).leaveLane()
 		*v.parent.entry(q) = c.entry(q).clone()
 	}
 	return true

@@ -14,6 +14,12 @@ type Override struct {
 	Idempotent bool          // the request is safe to repeat, whatever its method
 	MaxWait    time.Duration // replaces MaxWait
 	Timeout    Timeouts      // each field that is set replaces that timeout
+
+	// Priority orders the calls that wait for the same thing. Higher goes first, and it may be negative.
+	Priority int `any:"yes"`
+	// NoWait has the call go now or fail now. It joins no queue and sleeps for no retry. Its [Error]
+	// has a RetryAt, and those of many calls are spread at the pace of what refused them.
+	NoWait bool
 }
 
 // WithOverride returns a context whose requests use o. Fields that o leaves

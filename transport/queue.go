@@ -11,10 +11,11 @@ import (
 	"github.com/polite/polite/internal/constraint"
 	"github.com/polite/polite/internal/hostgate"
 	"github.com/polite/polite/internal/setting"
+	"github.com/polite/polite/internal/verdict"
 )
 
-// A queue is the step where calls wait for neighbouring Breaker, Concurrency
-// and RateLimit layers. With a queue each, a call could pass one and then go
+// A queue is the step where calls wait for neighbouring Breaker, Concurrency,
+// Limits and RateLimit layers. With a queue each, a call could pass one and then go
 // stale in the next: tokens would bunch up behind the semaphore, retries lose
 // their place, and requests reach a host whose breaker has opened since.
 //
@@ -26,6 +27,7 @@ type queue struct {
 	layers queueLayers
 
 	limits      *hostgate.Settings
+	counted     *limitSet // nil without a Limits layer
 	breaker     breaker.Settings
 	maxWait     time.Duration
 	breakerWait time.Duration
@@ -45,66 +47,105 @@ func newQueue(next step, index int, maxWait time.Duration) *queue {
 }
 
 func (q *queue) roundTrip(c *call, req *http.Request) result {
-	e, err := q.enter(req.Context(), c)
-	if err != nil {
+	e, stop := q.enter(req.Context(), c)
+	if stop.err != nil {
 		closeBody(req.Body)
-		if refusal, ok := errors.AsType[*admit.Refusal](err); ok {
-			return refused(c, refusal)
-		}
-		return abandoned(req.Context(), c)
+		return stop
 	}
-	e.slot = e.state.host.Queue.Slot(&e.Call)
+	e.slot = e.queue().Slot(&e.Call)
 	c.log.admitted(e.Attempt(0).SentAt)
-	return q.next.roundTrip(c, req)
+	if e.lane == nil {
+		return q.next.roundTrip(c, req)
+	}
+	r := q.next.roundTrip(c, req)
+	e.reportToLimits(c, &r)
+	if q.layers&concurrencyLayer == 0 && e.lane.capsInFlight() {
+		e.handSlotTo(c, req, &r, false)
+	}
+	return r
 }
 
-// enter waits until the call may make an attempt. An update may move it to another state meanwhile.
-func (q *queue) enter(ctx context.Context, c *call) (*queueEntry, error) {
+// enter waits until the call may make an attempt. An update may move it to another state or lane meanwhile.
+func (q *queue) enter(ctx context.Context, c *call) (e *queueEntry, stop result) {
 	for {
 		epoch := c.router.follow(c)
-		e := q.prepare(c)
-		line := e.state.line(e.breaker)
-		if ctx.Err() == nil && line.TryEnter(&e.Call) {
-			return e, nil
+		if e = c.entry(q); !q.prepare(ctx, c, e, &stop) {
+			return e, stop
+		}
+		if ctx.Err() == nil && e.queue().TryEnter(&e.Call) {
+			return e, stop
 		}
 
 		c.state().setWaiting(c, true)
-		err := admit.ErrRecalled
-		if c.router.epoch.Load().number == epoch { // a later update will find the call among those that wait
-			err = line.Enter(ctx, &e.Call)
-			for _, w := range e.Waited {
-				c.log.wait(string(w.Cause), w.For)
-			}
-		}
+		err := e.queue().EnterIf(ctx, &e.Call, func() bool { return c.router.epoch.Load().number == epoch }) // a later update will recall it
 		c.state().setWaiting(c, false)
-		if !errors.Is(err, admit.ErrRecalled) && !e.refusedAmiss(c, err) {
-			return e, err
+		e.logWaits(c)
+		refusal, isRefusal := errors.AsType[*admit.Refusal](err)
+		switch {
+		case err == nil:
+			return e, stop
+		case errors.Is(err, admit.ErrRecalled) || e.refusedAmiss(c, err):
+		case isRefusal:
+			return e, refused(c, refusal, e.lane)
+		default:
+			return e, abandoned(ctx, c)
 		}
 	}
 }
 
-// prepare returns the call's entry, ready to enter the queue in the call's present state.
-func (q *queue) prepare(c *call) *queueEntry {
-	e, state := c.entry(q), c.queues[q.index]
+// prepare readies the call's entry for the queue in the call's present state, or sets stop and returns false.
+func (q *queue) prepare(ctx context.Context, c *call, e *queueEntry, stop *result) bool {
+	state := c.queues[q.index]
 	if e.state != nil && e.state != state {
 		e.Move()
+		e.leaveLane()
 	}
 	e.state, e.breaker = state, state.breaker.For(pathOf(c.req))
 	e.SetBreaker(e.breaker)
 	e.Deadline, e.MaxWait, e.GuardWait = c.deadline, constraint.OrForever(c.maxWait(q.maxWait)), q.breakerWait
-	return e
+	e.Priority, e.NoWait = c.override.Priority, c.override.NoWait
+
+	key := laneKey{limits: c.current.queues[q.index].counted, breaker: e.breaker}
+	if key.limits == nil {
+		e.joinLane(key, c)
+		return true
+	}
+	var cost Cost
+	if key.limits.byCost {
+		var err error
+		if cost, err = priceOf(c); err != nil {
+			*stop = result{err: newError(c, err, time.Time{}), Outcome: verdict.Outcome{Kind: verdict.Refused}}
+			return false
+		}
+		key.free = key.limits.free(cost)
+	}
+	if key.limits.byHost {
+		key.host = c.host
+	}
+	if key.limits.byIP {
+		key.addresses = addressesOf(ctx, c)
+	}
+	e.joinLane(key, c)
+	if gate := e.charge(cost, key.limits.byCost); gate > 0 {
+		*stop = tooDear(c, e.lane, gate, e.Costs[gate])
+		return false
+	}
+	return true
 }
 
 // foresee returns the refusal, if any, that one of the queues would give the call after delay.
-func foresee(c *call, queues []*queue, delay time.Duration) *admit.Refusal {
+func foresee(ctx context.Context, c *call, queues []*queue, delay time.Duration) (stop result) {
 	for _, q := range queues {
 		c.router.follow(c)
-		e := q.prepare(c)
-		if refusal := e.state.line(e.breaker).Check(&e.Call, delay); refusal != nil {
-			return refusal
+		e := c.entry(q)
+		if !q.prepare(ctx, c, e, &stop) {
+			return stop
+		}
+		if refusal := e.queue().Check(&e.Call, delay); refusal != nil {
+			return refused(c, refusal, e.lane)
 		}
 	}
-	return nil
+	return stop
 }
 
 // A queueEntry is what one call holds at one queue, across its attempts.
@@ -112,8 +153,42 @@ type queueEntry struct {
 	admit.Call
 	state   *queueState      // that it last entered
 	breaker *breaker.Breaker // that guards its path there
+	lane    *lane            // that it uses there; nil for the host's own queue
 	slot    admit.Slot       // set while the call, and not a response body, has a slot to free
 	failed  bool             // the breaker has counted a failure of this call
+}
+
+func (e *queueEntry) queue() *admit.Queue {
+	if e.lane != nil {
+		return &e.lane.Queue
+	}
+	return &e.state.host.Queue
+}
+
+func (e *queueEntry) joinLane(key laneKey, c *call) {
+	if e.lane == nil || e.lane.key != key {
+		e.leaveLane()
+		e.lane, e.Costs, e.Terms = e.state.lane(key, c), nil, nil
+	}
+}
+
+func (e *queueEntry) leaveLane() {
+	if e.lane != nil {
+		e.lane.release()
+		e.lane = nil
+	}
+}
+
+// logWaits records what held the call back in its latest stay in the queue.
+func (e *queueEntry) logWaits(c *call) {
+	for _, w := range e.Waited {
+		name := ""
+		if limit, count := e.lane.limit(w.Gate); limit != nil {
+			name = limit.String()
+			count.gate.NoteWait(w.For)
+		}
+		c.log.waitFor(string(w.Cause), name, w.For)
+	}
 }
 
 // refusedAmiss reports whether err is the refusal of a breaker that has just ceased to guard the call's path.
@@ -129,7 +204,7 @@ func (e *queueEntry) freeSlot() {
 	}
 }
 
-// clone returns an entry with e's standing, and without its slot.
+// clone returns an entry with e's standing, and without its slot or lane.
 func (e *queueEntry) clone() queueEntry {
 	return queueEntry{Call: e.Clone(), state: e.state, breaker: e.breaker, failed: e.failed}
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/polite/polite/breaker"
-	"github.com/polite/polite/internal/admit"
 	"github.com/polite/polite/internal/hostgate"
 )
 
@@ -14,7 +13,7 @@ import (
 type queueState struct {
 	host    hostgate.Host
 	breaker breaker.Breaker
-	spared  atomic.Pointer[admit.Queue] // where the calls wait that an open breaker does not cover; made on first use
+	lanes   atomic.Pointer[lanes] // made on first use
 
 	cutsBodies atomic.Bool             // the latest body that was judged was cut
 	observe    atomic.Pointer[Observe] // hears what bodies do to the breaker after their calls
@@ -27,26 +26,35 @@ func (s *queueState) configure(q *queue, observe *Observe) {
 	s.host.Configure(q.limits)
 }
 
-// line returns the queue for the calls that b guards.
-func (s *queueState) line(b *breaker.Breaker) *admit.Queue {
-	if b == &s.breaker {
-		return &s.host.Queue
+// lane returns the lane for a key, which the caller must release, or nil if the host's own queue will do.
+func (s *queueState) lane(key laneKey, c *call) *lane {
+	if key.limits == nil && key.breaker == &s.breaker {
+		return nil
 	}
-	if s.spared.Load() == nil {
-		s.spared.CompareAndSwap(nil, s.host.NewQueue())
+	if s.lanes.Load() == nil {
+		s.lanes.CompareAndSwap(nil, new(lanes))
 	}
-	return s.spared.Load()
+	return s.lanes.Load().acquire(key, s, c)
 }
 
 // recall has all waiting calls find their queue again.
 func (s *queueState) recall() {
 	s.host.Queue.Recall()
-	s.recallSpared()
+	if ls := s.lanes.Load(); ls != nil {
+		ls.recall(nil)
+	}
 }
 
+// recallSpared is recall for the calls that an open breaker did not cover.
 func (s *queueState) recallSpared() {
-	if q := s.spared.Load(); q != nil {
-		q.Recall()
+	if ls := s.lanes.Load(); ls != nil {
+		ls.recall(&s.breaker)
+	}
+}
+
+func (s *queueState) dropIdleLanes(t *table) {
+	if ls := s.lanes.Load(); ls != nil {
+		ls.dropIdle(t)
 	}
 }
 

@@ -62,10 +62,17 @@ func explainRefusal(r *admit.Refusal) (cure string, err error) {
 }
 
 // refused returns the result of a wait that is not begun, or is broken off, because it would be in vain.
-func refused(c *call, r *admit.Refusal) result {
+// The lane is the one that the call was in, if any.
+func refused(c *call, r *admit.Refusal, in *lane) result {
 	cure, kind := explainRefusal(r)
 	wait := round(time.Until(r.RetryAt))
 	why := &reason{matches: []error{kind}}
+	limit, count := in.limit(r.Gate)
+	what := kind.Error()
+	if limit != nil {
+		what, cure = limit.describe()+" has no room", "come back at RetryAt, or raise MaxWait"
+		count.gate.NoteRefusal()
+	}
 	switch {
 	case r.Err != nil:
 		why.text = fmt.Sprintf("%v (%v): %s", kind, r.Err, cure)
@@ -76,18 +83,39 @@ func refused(c *call, r *admit.Refusal) result {
 		why.text = fmt.Sprintf("%v: %s", kind, cure)
 	case r.Cause == constraint.ByLatency:
 		why.text = fmt.Sprintf("not sent, since its turn in the queue leaves less time than the host has been taking to answer: %s, or %s", moreTime(c), cure)
+	case r.NoWait:
+		why.text = fmt.Sprintf("%v at present, and the call has NoWait: come back at RetryAt, in %v", what, wait)
 	case r.Deadline:
 		why.matches = append(why.matches, context.DeadlineExceeded)
-		why.text = fmt.Sprintf("%v for another %v, which is past the call's deadline: %s, or come back at RetryAt", kind, wait, moreTime(c))
+		why.text = fmt.Sprintf("%v for another %v, which is past the call's deadline: %s, or come back at RetryAt", what, wait, moreTime(c))
 	default:
-		why.text = fmt.Sprintf("%v for another %v: %s", kind, wait, cure)
+		why.text = fmt.Sprintf("%v for another %v: %s", what, wait, cure)
 	}
-	return refusedFor(c, string(r.Cause), newError(c, why, r.RetryAt))
+	err := newError(c, why, r.RetryAt)
+	if limit != nil {
+		err.Limit = limit.String()
+	}
+	return refusedFor(c, string(r.Cause), err)
+}
+
+// tooDear returns the result of a call that costs more than the limit at one gate of its lane ever has room for.
+func tooDear(c *call, in *lane, gate int, cost int64) result {
+	limit, count := in.limit(gate)
+	count.gate.NoteRefusal()
+	field := "Max"
+	if limit.Burst > 0 {
+		field = "Burst"
+	}
+	text := fmt.Sprintf("%v: the request costs %d %s, and %s has room for %d at most: make the request smaller, or raise %s",
+		ErrCostTooHigh, cost, limit.Unit, limit.describe(), limit.terms.Size(), field)
+	err := newError(c, &reason{text, []error{ErrCostTooHigh}}, time.Time{})
+	err.Limit = limit.String()
+	return refusedFor(c, string(constraint.ByLimit), err)
 }
 
 // refusedFor logs a refusal and returns it as a result.
 func refusedFor(c *call, cause string, err *Error) result {
-	c.log.note(Event{Kind: EventRefused, Cause: cause, Wait: max(time.Until(err.RetryAt), 0), Err: err})
+	c.log.note(Event{Kind: EventRefused, Cause: cause, Wait: max(time.Until(err.RetryAt), 0), Err: err, Limit: err.Limit})
 	return result{err: err, Outcome: verdict.Outcome{Kind: verdict.Refused}}
 }
 

@@ -154,6 +154,9 @@ func mayRepeat(c *call, req *http.Request, r *result) bool {
 func (s *retryStep) plan(c *call, last *result, tries int) (delay time.Duration, stop result) {
 	delay = max(s.Backoff(s.BaseDelay, s.MaxDelay, tries-1, last.resp), 0)
 	switch wait := min(last.Wait, s.maxPause); {
+	case c.override.NoWait:
+		why := &reason{text: "not retried, because of NoWait: come back at RetryAt"}
+		return 0, result{err: newError(c, why, time.Now().Add(max(delay, wait))), Outcome: last.Outcome}
 	case delay > wait:
 	case last.Paused:
 		delay = 0 // the queue sees to it, and there the call keeps its place
@@ -169,10 +172,7 @@ func (s *retryStep) plan(c *call, last *result, tries int) (delay time.Duration,
 		why := &reason{"no time is left for a retry: " + moreTime(c), []error{context.DeadlineExceeded}}
 		return 0, result{err: newError(c, why, time.Now().Add(delay)), Outcome: last.Outcome}
 	}
-	if refusal := foresee(c, s.queues, delay); refusal != nil {
-		return 0, refused(c, refusal)
-	}
-	return delay, stop
+	return delay, foresee(c.req.Context(), c, s.queues, delay)
 }
 
 // prepare sets the last response aside and sleeps. It returns the next request or, in stop, why there is none.
@@ -220,7 +220,7 @@ func (s *retryStep) awaitRedirect(c *call, req *http.Request) (stop result) {
 		return stop
 	}
 	if late := c.misses(wait); late || s.tooLong(c, wait) {
-		return refused(c, &admit.Refusal{Cause: constraint.ByPause, RetryAt: began.Add(wait), Deadline: late})
+		return refused(c, &admit.Refusal{Cause: constraint.ByPause, RetryAt: began.Add(wait), Deadline: late, NoWait: c.override.NoWait}, nil)
 	}
 	slept := sleep(req.Context(), wait)
 	c.log.wait(string(constraint.ByPause), time.Since(began))
@@ -231,7 +231,7 @@ func (s *retryStep) awaitRedirect(c *call, req *http.Request) (stop result) {
 }
 
 func (s *retryStep) tooLong(c *call, wait time.Duration) bool {
-	return wait > constraint.OrForever(c.maxWait(s.maxWait))
+	return c.override.NoWait || wait > constraint.OrForever(c.maxWait(s.maxWait))
 }
 
 // noRetry stops the retrying and leaves the last result to speak for itself.

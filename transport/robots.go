@@ -48,7 +48,7 @@ func liftRobots(layers []Layer) []Layer {
 		switch {
 		case is[Middleware](l):
 			top = -1
-		case top < 0 && (is[Breaker](l) || is[Concurrency](l) || is[RateLimit](l)):
+		case top < 0 && (is[Breaker](l) || is[Concurrency](l) || is[RateLimit](l) || is[Limits](l)):
 			top = i
 		case top >= 0 && is[Robots](l):
 			copy(layers[top+1:], layers[top:i])
@@ -145,15 +145,17 @@ func (s *robotsStep) file(ctx context.Context, c *call, cache *robots.Cache, fro
 	if ctx.Err() != nil {
 		return nil, abandoned(ctx, c)
 	}
-	if refusal := foresee(c, s.queues, 0); refusal != nil {
-		return nil, refused(c, refusal)
+	if stop = foresee(ctx, c, s.queues, 0); stop.err != nil {
+		return nil, stop
 	}
 	file, err := cache.Fetch(ctx, from, robots.Source{Via: c.router, Context: robotsContext, MaxWait: s.maxWait, Refused: isRefusal})
 	if waited := time.Since(began); waited > 0 {
 		c.log.wait(byRobots, waited)
 	}
 	if refusal, ok := errors.AsType[*Error](err); ok {
-		return nil, result{err: newError(c, refusal.Err, refusal.RetryAt), Outcome: verdict.Outcome{Kind: verdict.Refused}}
+		own := newError(c, refusal.Err, refusal.RetryAt)
+		own.Limit = refusal.Limit
+		return nil, result{err: own, Outcome: verdict.Outcome{Kind: verdict.Refused}}
 	}
 	if err != nil {
 		return nil, abandoned(ctx, c)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/polite/polite/internal/address"
 	"github.com/polite/polite/internal/deadline"
 	"github.com/polite/polite/internal/setting"
 	"github.com/polite/polite/internal/verdict"
@@ -56,6 +57,8 @@ type common struct {
 	total     time.Duration // zero without a Timeouts layer
 	maxWait   time.Duration
 	maxPause  time.Duration
+	cost      func(*http.Request) Cost
+	lookup    address.Lookup
 }
 
 func gather(layers []Layer) common {
@@ -72,6 +75,13 @@ func gather(layers []Layer) common {
 			s.retries, s.baseDelay = true, cmp.Or(l.BaseDelay, setting.BaseDelay)
 		case Timeouts:
 			s.total = cmp.Or(l.Total, Off)
+		case Limits:
+			if l.Cost != nil {
+				s.cost = l.Cost
+			}
+			if l.Lookup != nil {
+				s.lookup = l.Lookup
+			}
 		case RateLimit:
 			s.maxWait, s.maxPause = cmp.Or(l.MaxWait, setting.MaxWait), cmp.Or(l.MaxPause, setting.MaxPause)
 		}

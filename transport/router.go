@@ -118,8 +118,14 @@ func (r *Router) newCall(req *http.Request, host string, route *Route, b binding
 }
 
 func (r *Router) endCall(c *call, now time.Time) {
+	c.firstEntry.leaveLane()
+	for i := range c.moreEntries {
+		c.moreEntries[i].leaveLane()
+	}
 	r.table.Release(c.held, now)
+	records := c.firstEntry.Records()
 	*c = call{}
+	c.firstEntry.Reuse(records)
 	r.calls.Put(c)
 }
 
@@ -156,13 +162,20 @@ func (r *Router) Stats() Stats {
 		if h.Breaker == "" && h.Calls == 0 {
 			continue // it only holds a robots.txt
 		}
-		if h.Tenant != "" { // hashed again, with a secret, so that nobody can test guesses at a password against it
-			h.Tenant = fmt.Sprintf("%012x", maphash.String(r.seed, h.Tenant)>>16)
-		}
+		h.Tenant = r.label(h.Tenant)
 		stats.Hosts = append(stats.Hosts, h)
 		stats.Total.add(&h)
 	}
+	stats.Limits = r.limitStats()
 	return stats
+}
+
+// label hashes the hash of a secret again, with a secret of its own, so that nobody can test guesses at a password against it.
+func (r *Router) label(hash string) string {
+	if hash == "" {
+		return ""
+	}
+	return fmt.Sprintf("%012x", maphash.String(r.seed, hash)>>16)
 }
 
 // Unwrap returns the base.

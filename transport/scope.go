@@ -18,6 +18,9 @@ type Scope struct {
 	Group string
 	// SplitBy names headers. Each combination of their values, of which only a hash is kept, has a state of its own.
 	SplitBy []string
+	// Key names the tenant of a request, along with SplitBy, and is likewise kept only as a hash.
+	// An empty name is no tenant. It may be asked more than once about a request.
+	Key func(*http.Request) string
 }
 
 func (Scope) over(next step, _ *builder) step { return next }
@@ -33,10 +36,11 @@ const (
 type scope struct {
 	groupKey string // empty without a group
 	splitBy  []string
+	tenant   func(*http.Request) string
 }
 
 func newScope(l Scope) scope {
-	s := scope{splitBy: setting.HeaderNames(l.SplitBy)}
+	s := scope{splitBy: setting.HeaderNames(l.SplitBy), tenant: l.Key}
 	if l.Group != "" {
 		s.groupKey = groupMark + l.Group
 	}
@@ -51,9 +55,11 @@ func (s *scope) name(host string) string {
 	return host
 }
 
+func (s *scope) hasTenants() bool { return len(s.splitBy) > 0 || s.tenant != nil }
+
 // key returns the key of the state for req.
 func (s *scope) key(host string, req *http.Request) string {
-	if len(s.splitBy) == 0 {
+	if !s.hasTenants() {
 		return s.name(host)
 	}
 	values := make([]byte, 0, 256)
@@ -63,6 +69,11 @@ func (s *scope) key(host string, req *http.Request) string {
 			values, found = append(binary.AppendUvarint(values, uint64(len(v))+1), v...), true
 		}
 		values = append(values, 0)
+	}
+	if s.tenant != nil {
+		if name := s.tenant(req); name != "" {
+			values, found = append(values, name...), true
+		}
 	}
 	if !found {
 		return s.name(host)

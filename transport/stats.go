@@ -18,13 +18,15 @@ type Stats struct {
 	Total HostStats
 	// Hosts has an entry for each state: groups first, and then hosts, by name.
 	Hosts []HostStats
+	// Limits has an entry for each count of each limit, the narrowest scope first.
+	Limits []LimitStats
 }
 
 // HostStats describes one state. It holds no userinfo, query string or header value, and may gain fields.
 type HostStats struct {
 	Host   string // in canonical form, or the name of a group
 	Group  bool   // Host names a group
-	Tenant string // under SplitBy, a label for the headers' values that holds for this transport
+	Tenant string // under SplitBy or Key, a label for the tenant that holds for this transport
 
 	Calls     int64 // begun
 	Succeeded int64 // calls that ended in a response that is not worth retrying and does not count toward a ban
@@ -66,7 +68,7 @@ func (s *Sample) add(other Sample) {
 
 // Waits is time that calls were held back, by cause. It may gain fields.
 type Waits struct {
-	Rate, Concurrency, Pause, Blocked, Breaker, Quota, Robots, Backoff, Store time.Duration
+	Rate, Concurrency, Pause, Blocked, Breaker, Quota, Robots, Backoff, Store, Limit time.Duration
 }
 
 // The causes of waits that are not the queue's.
@@ -76,10 +78,10 @@ const (
 )
 
 // waitCauses names the fields of Waits, in order.
-var waitCauses = [...]string{"rate", "concurrency", "pause", "blocked", "breaker", "quota", byRobots, byBackoff, "store"}
+var waitCauses = [...]string{"rate", "concurrency", "pause", "blocked", "breaker", "quota", byRobots, byBackoff, "store", "limit"}
 
 func (w *Waits) fields() [len(waitCauses)]*time.Duration {
-	return [...]*time.Duration{&w.Rate, &w.Concurrency, &w.Pause, &w.Blocked, &w.Breaker, &w.Quota, &w.Robots, &w.Backoff, &w.Store}
+	return [...]*time.Duration{&w.Rate, &w.Concurrency, &w.Pause, &w.Blocked, &w.Breaker, &w.Quota, &w.Robots, &w.Backoff, &w.Store, &w.Limit}
 }
 
 // addTo adds d to the field with the given index.

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/polite/polite/internal/address"
 	"github.com/polite/polite/internal/hostgate"
 	"github.com/polite/polite/internal/hosts"
 	"github.com/polite/polite/internal/meter"
@@ -19,12 +20,17 @@ type table struct {
 	debts   hosts.Expiring[int64] // of evicted queues: until when their buckets lack tokens, and when their gaps end
 	retired meter.Meter           // the sum of the evicted states
 
+	counts    hosts.Table[count]
+	addresses address.Cache
+
 	mu      sync.Mutex
 	tenants map[string]map[*state]struct{} // by host or group
 }
 
 func (t *table) setUp(limit int) {
 	t.Limit, t.Init, t.Worth, t.Evicted = limit, t.add, (*state).worth, t.retire
+	t.counts.Limit, t.counts.Init, t.counts.Worth = limit, t.addCount, (*count).worth
+	t.addresses.Init(limit)
 	t.tenants = map[string]map[*state]struct{}{}
 }
 
@@ -44,6 +50,7 @@ func (t *table) add(key string, s *state) {
 
 func (t *table) retire(s *state) {
 	for i, q := range s.queueStates() {
+		q.dropIdleLanes(t)
 		debt := q.host.Status().Debt
 		t.debts.Put(s.key+tenantMark+queueSuffix(i), debt.Until(), debt.GapEnd.UnixMicro())
 	}

@@ -12,8 +12,10 @@ import (
 // A Call is one caller's standing at one queue. It lasts across the caller's
 // attempts, so that a retry keeps its place.
 type Call struct {
-	constraint.Patience         // set all but Arrived before it enters
-	Costs               []int64 // of an attempt at each of the queue's gates; nil: 1 at each
+	constraint.Patience                     // set all but Arrived before it enters
+	Costs               []int64             // of an attempt at each of the queue's gates; nil: 1 at each
+	Terms               []*constraint.Terms // at each of them, or nil; the same for all calls in a queue
+	Priority            int                 // higher goes first
 
 	Waited Waits // in the latest Enter
 
@@ -38,10 +40,19 @@ func (c *Call) Attempt(gate int) *constraint.Attempt {
 		return &c.first
 	}
 	if gate > len(c.more) {
-		c.more = append(c.more, make([]constraint.Attempt, gate-len(c.more))...)
+		c.more = append(c.more, make([]constraint.Attempt, max(gate, len(c.Terms)-1)-len(c.more))...)
 	}
 	return &c.more[gate-1]
 }
+
+// Records returns the memory of c's records, emptied, for a new call to [Call.Reuse].
+func (c *Call) Records() []constraint.Attempt {
+	clear(c.more)
+	return c.more
+}
+
+// Reuse gives a new call the memory of one that has ended.
+func (c *Call) Reuse(records []constraint.Attempt) { c.more = records }
 
 // Outcome returns a new outcome for a report on the latest attempt. It is good until the next.
 func (c *Call) Outcome(a *constraint.Answer) *constraint.Outcome {
@@ -79,7 +90,14 @@ func (c *Call) cost(gate int) int64 {
 	return c.Costs[gate]
 }
 
-func (c *Call) rank() rank { return rank{age: c.age} }
+func (c *Call) terms(gate int) *constraint.Terms {
+	if c.Terms == nil {
+		return nil
+	}
+	return c.Terms[gate]
+}
+
+func (c *Call) rank() rank { return rank{priority: c.Priority, age: c.age} }
 
 // Waits is time spent in a queue, by cause.
 type Waits []Wait
@@ -88,16 +106,17 @@ type Waits []Wait
 type Wait struct {
 	Cause constraint.Cause
 	For   time.Duration
+	Gate  int // its index in the queue
 }
 
-func (w Waits) add(cause constraint.Cause, d time.Duration) Waits {
+func (w Waits) add(cause constraint.Cause, gate int, d time.Duration) Waits {
 	for i := range w {
-		if w[i].Cause == cause {
+		if w[i].Cause == cause && w[i].Gate == gate {
 			w[i].For += d
 			return w
 		}
 	}
-	return append(w, Wait{cause, d})
+	return append(w, Wait{cause, d, gate})
 }
 
 // since returns what has been added to w since it was as before.
@@ -119,6 +138,8 @@ var ErrRecalled = errors.New("limiter: recalled")
 // A Refusal is the error for a wait that would be in vain.
 type Refusal struct {
 	Cause    constraint.Cause
+	Gate     int       // the index of the gate with that cause
+	NoWait   bool      // the call would not wait at all
 	RetryAt  time.Time // the earliest that a new call could be let through
 	Deadline bool      // the call's deadline is what the wait would exceed
 	Full     bool      // MaxQueue calls are waiting

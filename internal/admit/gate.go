@@ -2,7 +2,7 @@
 // calls would wait in vain.
 //
 // A [Gate] is a list of constraints behind a lock. A [Queue] holds the calls that
-// must pass the same gates, oldest first. Only the head of a queue looks at the
+// must pass the same gates, by priority and then age. Only the head of a queue looks at the
 // gates, and it is charged to all of them in one step, at the moment that it
 // leaves. Nothing is booked ahead, so a call that gives up costs the others nothing,
 // a new pause or rate applies to all who wait, and no stall is followed by a flood.
@@ -31,12 +31,7 @@ type Gate struct {
 	load        constraint.Load
 	now         time.Time // the latest time that the constraints were told
 	backlog     *backlog  // nil while no call waits
-}
-
-// A backlog is the queues that have calls waiting to pass a gate.
-type backlog struct {
-	all  map[*place]struct{}
-	line line // those that this gate holds back, and not another
+	returns     *returns  // nil until it has refused a call that would not wait
 }
 
 // Lock locks the gate and returns the time.
@@ -64,8 +59,14 @@ func (g *Gate) LoadLocked() *constraint.Load { return &g.load }
 func (g *Gate) ReportLocked(a *constraint.Attempt, o *constraint.Outcome) {
 	if a != nil {
 		g.load.Unanswered -= a.Cost
+		g.returns.noteAnswer(g.now.Sub(a.SentAt))
 	}
 	g.load.Served = g.load.Served || o.Accepted
+	g.AmendLocked(a, o)
+}
+
+// AmendLocked is ReportLocked for further news of an attempt that has been reported.
+func (g *Gate) AmendLocked(a *constraint.Attempt, o *constraint.Outcome) {
 	o.Load = &g.load
 	for _, c := range g.Constraints {
 		c.Report(g.now, a, o)
@@ -145,11 +146,11 @@ func (g *Gate) unregisterLocked(p *place) {
 	}
 }
 
-// joinLineLocked puts p in line with the given rank, or moves it there.
-func (g *Gate) joinLineLocked(p *place, r rank) {
+// joinLineLocked puts p in line, or moves it to where it now belongs.
+func (g *Gate) joinLineLocked(p *place) {
 	first := g.firstLocked()
-	p.rank = r
 	if p.index == notInLine {
+		g.countTenantLocked(p, 1)
 		heap.Push(&g.backlog.line, p)
 	} else {
 		heap.Fix(&g.backlog.line, p.index)
@@ -164,8 +165,22 @@ func (g *Gate) leaveLineLocked(p *place) {
 		return
 	}
 	wasFirst := p.index == 0
+	g.countTenantLocked(p, -1)
 	heap.Remove(&g.backlog.line, p.index)
 	if wasFirst {
 		g.WakeLocked()
+	}
+}
+
+func (g *Gate) countTenantLocked(p *place, by int) {
+	b, tenant := g.backlog, p.queue.gates[0]
+	if tenant == g {
+		return
+	}
+	if b.tenants == nil {
+		b.tenants = map[*Gate]int{}
+	}
+	if b.tenants[tenant] += by; b.tenants[tenant] == 0 {
+		delete(b.tenants, tenant)
 	}
 }

@@ -95,7 +95,7 @@ func TestNewConstraintIsObeyedAndShowsAsAWait(t *testing.T) {
 		first, second := enter(t.Context(), q, Call{}), enter(t.Context(), q, Call{})
 		first.wantAdmitted(t, time.Minute)
 		second.wantAdmitted(t, time.Minute+time.Second)
-		if want := (Waits{{"curfew", time.Minute}, {constraint.ByRate, time.Second}}); !slices.Equal(second.Waited, want) {
+		if want := (Waits{{Cause: "curfew", For: time.Minute}, {Cause: constraint.ByRate, For: time.Second}}); !slices.Equal(second.Waited, want) {
 			t.Errorf("waited %v, want %v", second.Waited, want)
 		}
 		g.Lock()

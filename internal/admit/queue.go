@@ -8,14 +8,6 @@ import (
 	"github.com/polite/polite/internal/constraint"
 )
 
-const (
-	// maxYields is how often a call gives up its turn because trials may be near.
-	maxYields = 5
-	// maxSetbacks is how often a head may lose an earlier gate while it waits at a
-	// later one. After that it keeps its place at the earlier ones, lest it starve.
-	maxSetbacks = 3
-)
-
 // A Queue holds the calls that must pass the same gates. Its head stands in line
 // at the first gate that holds it and takes nothing from the others, so it delays
 // no call outside that gate's scope.
@@ -49,7 +41,11 @@ func (q *Queue) TryEnter(c *Call) bool {
 // Enter waits until c may start an attempt, whose [Queue.Slot] the caller must
 // free. It fails with ctx's error, with [ErrRecalled], or with a [*Refusal] as
 // soon as the wait is known to be in vain.
-func (q *Queue) Enter(ctx context.Context, c *Call) error {
+func (q *Queue) Enter(ctx context.Context, c *Call) error { return q.EnterIf(ctx, c, nil) }
+
+// EnterIf is Enter, but fails with [ErrRecalled] unless current, which is called with
+// the gates locked, says that this is still c's queue. So no recall can miss the call.
+func (q *Queue) EnterIf(ctx context.Context, c *Call, current func() bool) error {
 	c.Waited = nil
 	if err := ctx.Err(); err != nil {
 		return err
@@ -57,6 +53,9 @@ func (q *Queue) Enter(ctx context.Context, c *Call) error {
 	q.poll()
 	now := q.lock()
 	defer q.unlock()
+	if current != nil && !current() {
+		return ErrRecalled
+	}
 	if q.tryLocked(now, c) {
 		return nil
 	}
@@ -94,7 +93,7 @@ func (q *Queue) Check(c *Call, delay time.Duration) *Refusal {
 	if ready := now.Add(delay); f.refusedBy == "" && delay > 0 && c.Misses(ready) {
 		return &Refusal{Cause: constraint.ByRate, RetryAt: ready, Deadline: true}
 	}
-	return f.refusal()
+	return q.refuseLocked(now, c, &f)
 }
 
 // Recall empties the queue. A call that enters it again has its old place.
@@ -108,7 +107,7 @@ func (q *Queue) Recall() {
 
 // Slot returns the slot of c's latest attempt. It may outlive c.
 func (q *Queue) Slot(c *Call) Slot {
-	if c.Costs == nil {
+	if !slices.ContainsFunc(c.Costs, func(cost int64) bool { return cost != 1 }) {
 		return (*unitSlot)(q)
 	}
 	return &costSlot{q.gates, c.Costs}
@@ -161,9 +160,41 @@ func (q *Queue) aheadLocked(c *Call) int {
 	return q.waiting.root.ahead(c.rank())
 }
 
-// goesBeforeLocked reports whether c ranks before the first in line at the gate with the given index.
-func (q *Queue) goesBeforeLocked(_ int, c *Call, first *place) bool {
-	return c.rank().before(first.rank)
+// rankLocked returns c's rank in the line of the gate with the given index.
+func (q *Queue) rankLocked(gate int, c *Call) rank {
+	s := q.waiting
+	if s != nil && s.head != nil && s.head.call == c {
+		return s.places[gate].rank
+	}
+	r := c.rank()
+	if b := q.gates[gate].backlog; gate > 0 && b != nil {
+		r.finish = b.finish(q.gates[0], c.cost(gate), s != nil && s.places[gate].index != notInLine)
+	}
+	return r
+}
+
+// setHeadLocked makes w the head, and gives the queue its rank at each gate.
+func (q *Queue) setHeadLocked(w *waiter) {
+	s := q.waiting
+	s.head = nil
+	for i := range s.places {
+		s.places[i].rank, s.places[i].asking = q.rankLocked(i, w.call), q.asking && s.places[i].asking
+	}
+	s.head, s.setbacks = w, 0
+	for i, g := range q.gates {
+		if s.places[i].index != notInLine {
+			g.joinLineLocked(&s.places[i])
+		}
+	}
+}
+
+// takeTurnLocked moves on the lines that c is about to pass.
+func (q *Queue) takeTurnLocked(c *Call) {
+	for i, g := range q.gates[1:] {
+		if g.firstLocked() != nil {
+			g.backlog.served = max(g.backlog.served, q.rankLocked(i+1, c).finish)
+		}
+	}
 }
 
 // tryLocked admits c if none is ahead of it and nothing holds it.
@@ -176,6 +207,7 @@ func (q *Queue) tryLocked(now time.Time, c *Call) bool {
 	if !f.clear() || q.waiting != nil && (f.trial || f.wary) { // another call may have to go in its place
 		return false
 	}
+	q.takeTurnLocked(c)
 	q.chargeLocked(now, c)
 	return true
 }
@@ -186,6 +218,7 @@ func (q *Queue) chargeLocked(now time.Time, c *Call) {
 	for i, g := range q.gates {
 		a := c.Attempt(i)
 		a.Begin(c.age, now, c.cost(i))
+		a.Terms = c.terms(i)
 		g.chargeLocked(now, a)
 	}
 }
@@ -193,7 +226,7 @@ func (q *Queue) chargeLocked(now time.Time, c *Call) {
 // joinLocked puts c in the queue, unless it would wait in vain.
 func (q *Queue) joinLocked(now time.Time, c *Call) (*waiter, *Refusal) {
 	f := q.forecastLocked(now, c, &c.Patience, q.aheadLocked(c))
-	if refusal := f.refusal(); refusal != nil {
+	if refusal := q.refuseLocked(now, c, &f); refusal != nil {
 		return nil, refusal
 	}
 	if home := q.gates[0]; !c.joined && home.MaxQueue > 0 && home.load.Queued >= home.MaxQueue {
@@ -214,7 +247,7 @@ func (q *Queue) joinLocked(now time.Time, c *Call) (*waiter, *Refusal) {
 	w.number, w.joined = s.joins, slices.Clone(s.tick(now))
 	s.root = s.root.insert(w)
 	if s.head == nil || w.before(s.head) {
-		s.head, s.setbacks = w, 0
+		q.setHeadLocked(w)
 	}
 	s.reviewBy(now, f.review)
 	for _, g := range q.gates {
@@ -239,154 +272,7 @@ func (q *Queue) removeLocked(now time.Time, w *waiter, err error) {
 	case s.root == nil:
 		q.waiting = nil
 	case w == s.head:
-		s.head, s.setbacks = s.root.first(), 0
+		q.setHeadLocked(s.root.first())
 		s.head.wake()
-	}
-}
-
-// serveLocked does the work of the head, if w is that: it sweeps the queue, and
-// admits calls for as long as it can. It returns when w should look again, or zero for when it is woken.
-func (q *Queue) serveLocked(now time.Time, w *waiter) time.Time {
-	for !w.done && w == q.waiting.head {
-		s := q.waiting
-		if s.takeSweep(now) {
-			q.sweepLocked(now)
-			continue
-		}
-		f := q.forecastLocked(now, w.call, &w.call.Patience, 0)
-		switch {
-		case f.refusedBy != "":
-			q.removeLocked(now, w, f.refusal())
-			continue
-		case f.clear() && !q.shared:
-			q.admitLocked(now, &f)
-			continue
-		case f.clear():
-			f.cause = constraint.ByStore
-			if !q.asking {
-				q.asking = true
-				go q.askStores(w.call.Costs)
-			}
-		}
-		return constraint.Earlier(q.parkLocked(now, &f), constraint.Earlier(s.sweepAt, f.review))
-	}
-	return time.Time{}
-}
-
-// parkLocked puts the queue in line at the gate that holds its head, and returns
-// when that may end. A queue that is not first is woken when it becomes so.
-func (q *Queue) parkLocked(now time.Time, f *forecast) time.Time {
-	s := q.waiting
-	s.tick(now)
-	s.cause = f.cause
-	aside := f.cause == constraint.ByGuard && s.head.call.demand.Breaker != nil
-	for i, g := range q.gates {
-		p := &s.places[i]
-		if i > f.gate && p.index != notInLine {
-			s.setbacks++
-		}
-		if !aside && (i == f.gate || i < f.gate && s.setbacks >= maxSetbacks) {
-			p.cause, p.timed = f.cause, f.timed
-			g.joinLineLocked(p, s.head.call.rank())
-		} else {
-			g.leaveLineLocked(p)
-		}
-	}
-	if s.places[f.gate].index > 0 {
-		return time.Time{}
-	}
-	return f.until
-}
-
-// admitLocked normally admits the head, which nothing holds. While the host is
-// failing it admits the call with fewest attempts: a few bad requests must not
-// keep a healthy host shut, nor one call pay for all trials.
-func (q *Queue) admitLocked(now time.Time, f *forecast) {
-	s := q.waiting
-	w := s.head
-	if f.trial || f.wary && q.yieldLocked(now, w.call) {
-		if other := s.root.leastTried(); slices.Equal(other.call.Costs, w.call.Costs) {
-			w = other
-		}
-	}
-	if f.trial {
-		s.sweepAt = now // those behind now wait for this attempt's result
-		s.head.wake()
-	}
-	q.removeLocked(now, w, nil)
-	q.chargeLocked(now, w.call)
-}
-
-// yieldLocked reports whether c should save its remaining attempts, and if so
-// counts that. It does not if the next turn might come too late for it.
-func (q *Queue) yieldLocked(now time.Time, c *Call) bool {
-	if c.tries < 2 || c.yields == maxYields {
-		return false
-	}
-	if next := q.forecastLocked(now, c, &c.Patience, 1); !c.Deadline.IsZero() && (next.unsure || next.refusedBy != "") {
-		return false
-	}
-	c.yields++
-	return true
-}
-
-// sweepLocked turns out the calls whose wait has become vain.
-func (q *Queue) sweepLocked(now time.Time) {
-	type doomed struct {
-		waiter  *waiter
-		refusal *Refusal
-	}
-	var out []doomed
-	ahead := 0
-	var visit func(w *waiter)
-	visit = func(w *waiter) {
-		if w == nil {
-			return
-		}
-		// If the least patience in a subtree would do for its last place, all of it can stay.
-		if f := q.forecastLocked(now, w.call, &w.least, ahead+w.size-1); f.refusedBy == "" {
-			q.waiting.reviewBy(now, f.review)
-			ahead += w.size
-			return
-		}
-		visit(w.left)
-		if f := q.forecastLocked(now, w.call, &w.call.Patience, ahead); f.refusedBy != "" {
-			out = append(out, doomed{w, f.refusal()})
-		} else {
-			q.waiting.reviewBy(now, f.review)
-			ahead++
-		}
-		visit(w.right)
-	}
-	visit(q.waiting.root)
-	for _, d := range out {
-		q.removeLocked(now, d.waiter, d.refusal)
-	}
-}
-
-// askStores gets the head admitted by the stores, if it can. It has a goroutine
-// of its own, so that the head stays free to give up.
-func (q *Queue) askStores(costs []int64) {
-	asked := &Call{Costs: costs}
-	agreed, err := acquire(q.gates, asked)
-
-	now := q.lock()
-	used := false
-	if q.waiting != nil {
-		head := q.waiting.head // not the one that asked, if that has left or a retry has come
-		head.wake()
-		f := q.forecastLocked(now, head.call, &head.call.Patience, 0)
-		used = agreed == len(q.gates) && f.clear() && slices.Equal(head.call.Costs, costs)
-		switch {
-		case used:
-			q.admitLocked(now, &f)
-		case err != nil:
-			q.removeLocked(now, head, &Refusal{Cause: constraint.ByStore, RetryAt: now.Add(unknownWait), Err: err})
-		}
-	}
-	q.asking = false
-	q.unlock()
-	if !used {
-		giveBack(q.gates[:agreed], asked)
 	}
 }

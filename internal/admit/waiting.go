@@ -18,13 +18,14 @@ type waiting struct {
 	// head runs. A call reads them on joining and on leaving the queue.
 	clocks Waits
 	cause  constraint.Cause
+	gate   int
 	ticked time.Time
 }
 
 // tick brings the clocks up to now and reads them.
 func (s *waiting) tick(now time.Time) Waits {
 	if d := now.Sub(s.ticked); d > 0 {
-		s.clocks, s.ticked = s.clocks.add(s.cause, d), now
+		s.clocks, s.ticked = s.clocks.add(s.cause, s.gate, d), now
 	}
 	return s.clocks
 }

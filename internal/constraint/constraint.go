@@ -32,6 +32,7 @@ const (
 	ByQuota       Cause = "quota"
 	ByGuard       Cause = "breaker"
 	ByStore       Cause = "store"
+	ByLimit       Cause = "limit"
 )
 
 // Load is what a gate counts for all of its constraints, so that one that is
@@ -51,6 +52,7 @@ type Patience struct {
 	Arrived   time.Time     // when the call first came to the gate
 	MaxWait   time.Duration // the most pause that it sits out while nothing succeeds
 	GuardWait time.Duration // for how long after the guard shut it still waits
+	NoWait    bool          // it goes now or not at all
 }
 
 // Misses reports whether t is too late for the deadline.
@@ -60,7 +62,7 @@ func (p *Patience) Misses(t time.Time) bool { return !p.Deadline.IsZero() && !t.
 func (p *Patience) Least(other *Patience) Patience {
 	return Patience{
 		Deadline: Earlier(p.Deadline, other.Deadline), Arrived: Earlier(p.Arrived, other.Arrived),
-		MaxWait: min(p.MaxWait, other.MaxWait), GuardWait: min(p.GuardWait, other.GuardWait),
+		MaxWait: min(p.MaxWait, other.MaxWait), GuardWait: min(p.GuardWait, other.GuardWait), NoWait: p.NoWait || other.NoWait,
 	}
 }
 
@@ -70,8 +72,10 @@ type Demand struct {
 	Load  *Load
 	From  time.Time // the earliest that the constraints before this one let any call start, those ahead too
 	Cost  int64
-	Ahead int64 // the cost of the calls that go first
-	Held  bool  // calls ahead, or the constraints before this one, keep it waiting
+	Ahead int64         // the cost of the calls that go first
+	Held  bool          // calls ahead, or the constraints before this one, keep it waiting
+	Gap   time.Duration // the longest that the constraints before this one have given
+	Terms *Terms        // for a [Limit]
 
 	Breaker Breaker // if set, the guard asks this one instead of its own
 }
@@ -84,6 +88,11 @@ type Hold struct {
 
 	Refused bool      // the wait is more than the call's patience for this cause
 	Review  time.Time // if set, when waiting calls must be checked again even though nothing has happened
+
+	// The pace at which calls that are refused should come back, if it is known: the time
+	// between two, or the share of the gate's slots that each takes. These may be set without a Cause.
+	Gap   time.Duration
+	Share float64
 
 	Trial bool // the attempt tests a host that keeps failing, and falls to the call with fewest attempts
 	Wary  bool // trials may be near, so calls should save their attempts
@@ -103,6 +112,10 @@ type Attempt struct {
 
 	Alongside int64   // the attempts that were in flight when it started
 	Breaker   Breaker // as in the Demand
+	Terms     *Terms  // likewise
+	Receipt   int64   // from the gate's store
+
+	stamp int64 // in a limit's ledger
 
 	pressed bool  // a learned limit held it back
 	paced   bool  // a known rate spaces it from the next
@@ -134,6 +147,9 @@ type Answer struct {
 
 	TimedOut bool // a limit on the attempt ran out
 	Expired  bool // the call's deadline passed while it was in flight
+
+	Responded  bool  // for a [Limit]: there is a response, so the request has arrived
+	Correction int64 // for a [Limit]: what to add to the attempt's cost
 }
 
 // An Outcome is an answer on its way down a gate's list of constraints. Each

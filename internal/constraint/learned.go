@@ -33,7 +33,7 @@ func (l *Learned) Check(now time.Time, d *Demand) Hold {
 	}
 	if slots := int64(float64(l.Concurrency(now)) * l.share); l.controller.bySlots && d.Load.InFlight >= max(slots, 1) {
 		if stuck := d.Load.LastStart.Add(slotPatience + Seconds(4*float64(l.controller.latency.mean))); now.Before(stuck) {
-			return Hold{Cause: ByConcurrency, Until: stuck}
+			return Hold{Cause: ByConcurrency, Until: stuck, Share: 1 / float64(max(slots, 1))}
 		}
 	}
 	h := l.bucket.Check(now, d)

@@ -7,6 +7,9 @@ import (
 	"golang.org/x/time/rate"
 )
 
+// roundingSlack is the part of a nanosecond that is taken off a wait, so that rounding does not lengthen an exact gap.
+const roundingSlack = 1e-3
+
 // A Rate is a token bucket: in any span T, attempts that cost at most
 // burst + rate*T start. A pause banks no burst: at its end, one token is left at most.
 // The zero value limits nothing.
@@ -36,11 +39,14 @@ func (r *Rate) Set(now time.Time, perSecond float64, burst int, used bool) {
 }
 
 // Check implements [Constraint].
-func (r *Rate) Check(_ time.Time, d *Demand) Hold {
+func (r *Rate) Check(_ time.Time, d *Demand) (h Hold) {
 	if due := r.Due(d.From, d.Ahead+d.Cost); due.After(d.From) {
-		return until(ByRate, due)
+		h = until(ByRate, due)
 	}
-	return Hold{}
+	if d.NoWait && r.tokens != nil {
+		h.Gap = Seconds(1/r.perSecond) + 1
+	}
+	return h
 }
 
 // Due returns the earliest time, from t on, by which the bucket has given n tokens.
@@ -55,8 +61,7 @@ func (r *Rate) Due(t time.Time, n int64) time.Time {
 	if have >= float64(n) {
 		return t
 	}
-	const slack = 1e-3 // of a nanosecond, so that rounding does not lengthen an exact gap
-	wait := math.Ceil((float64(n)-have)/r.perSecond*float64(time.Second) - slack)
+	wait := math.Ceil((float64(n)-have)/r.perSecond*float64(time.Second) - roundingSlack)
 	return t.Add(time.Duration(min(wait, float64(Forever))))
 }
 

@@ -11,7 +11,7 @@ type Slots struct {
 // Check implements [Constraint].
 func (s *Slots) Check(_ time.Time, d *Demand) Hold {
 	if s.Limit > 0 && d.Load.InFlight+d.Ahead+d.Cost > s.Limit {
-		return Hold{Cause: ByConcurrency}
+		return Hold{Cause: ByConcurrency, Share: 1 / float64(s.Limit)}
 	}
 	return Hold{}
 }

@@ -38,12 +38,13 @@ func (s *Spacing) SetGap(gap time.Duration, lastStart time.Time) {
 func (s *Spacing) HoldUntil(t time.Time) { s.end = Later(s.end, t) }
 
 // Check implements [Constraint]. Jitter that is yet to be drawn counts as none.
-func (s *Spacing) Check(now time.Time, d *Demand) Hold {
+func (s *Spacing) Check(now time.Time, d *Demand) (h Hold) {
 	due := Later(now, s.end).Add(Seconds(float64(d.Ahead) * s.gap.Seconds()))
 	if due.After(d.From) {
-		return until(ByRate, due)
+		h = until(ByRate, due)
 	}
-	return Hold{}
+	h.Gap = max(s.gap, d.Gap) + max(s.Jitter, 0)
+	return h
 }
 
 // Charge implements [Constraint].

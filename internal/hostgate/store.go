@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/polite/polite/internal/admit"
 	"github.com/polite/polite/internal/constraint"
 	"github.com/polite/polite/internal/fleet"
 )
@@ -86,7 +87,7 @@ func (s *storeClient) watchingLocked(now time.Time) bool {
 }
 
 // Acquire implements [admit.Remote]. While the store is down it grants everything, or fails closed.
-func (s *storeClient) Acquire(int64) (bool, error) {
+func (s *storeClient) Acquire(*admit.Claim) (bool, error) {
 	h := s.host
 	now := h.gate.Lock()
 	settings, x := h.settings, s.beginLocked(now)
@@ -112,7 +113,7 @@ func (s *storeClient) Acquire(int64) (bool, error) {
 	case !reply.Admitted && reply.Pause.For <= 0 && *h.settings == *settings:
 		s.denial = constraint.Hold{Cause: constraint.ByRate, Until: now.Add(reply.Retry), Bound: now.Add(reply.Earliest)}
 		if reply.Full {
-			s.denial.Cause = constraint.ByConcurrency
+			s.denial.Cause, s.denial.Share = constraint.ByConcurrency, 1/float64(max(x.Concurrency, 1))
 		}
 	}
 	return reply.Admitted, nil
@@ -136,7 +137,7 @@ func (s *storeClient) wantedLocked(now time.Time) (rate float64, burst int) {
 }
 
 // Return implements [admit.Remote].
-func (s *storeClient) Return(cost int64) { s.Release(cost) }
+func (s *storeClient) Return(c *admit.Claim) { s.Release(c.Cost) }
 
 // Release implements [admit.Remote]. It gives back a slot if the store counts more than are in use.
 func (s *storeClient) Release(int64) {

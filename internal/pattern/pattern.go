@@ -88,3 +88,15 @@ func checkName(p Pattern) error {
 	}
 	return nil
 }
+
+// String returns the one spelling of p, which is empty for the zero Pattern.
+func (p Pattern) String() string {
+	text := p.Name
+	if p.Wildcard {
+		text = "*." + text
+	}
+	if p.Port != "" {
+		text += ":" + p.Port
+	}
+	return text + p.Path
+}

@@ -77,6 +77,7 @@ func HeaderNames(names []string) []string {
 
 // Check returns a FieldError for each nonsensical value in v, named after
 // prefix. A field tagged `off:"no"` may not be Off, and one tagged `share:"yes"` may not exceed 1.
+// One tagged `any:"yes"` is not checked.
 func Check[T any](prefix string, v T) []error {
 	return check(reflect.ValueOf(v), prefix, true)
 }
@@ -89,7 +90,7 @@ func check(v reflect.Value, name string, mayBeOff bool) (errs []error) {
 		return nil
 	}
 	for i := range v.NumField() {
-		if value := v.Field(i); !value.IsZero() {
+		if value := v.Field(i); !value.IsZero() && v.Type().Field(i).Tag.Get("any") != "yes" {
 			field := v.Type().Field(i)
 			errs = append(errs, check(value, name+"."+field.Name, field.Tag.Get("off") != "no")...)
 			if field.Tag.Get("share") == "yes" && value.Float() > 1 {

@@ -37,6 +37,11 @@ func OfError(err error, s Sending) Outcome {
 	return Outcome{Kind: NetError, Unsent: unsent || mentions(err.Error(), unprocessedTexts)}
 }
 
+// NeverLeft reports whether an attempt that ended in o and err cannot have reached the server.
+func (o Outcome) NeverLeft(err error) bool {
+	return o.Unsent && err != nil && !mentions(err.Error(), unprocessedTexts)
+}
+
 // unprocessedTexts are found in the errors with which HTTP/2 reports a request
 // that the server has not processed (RFC 9113, section 8.7), or that never left.
 var unprocessedTexts = []string{
