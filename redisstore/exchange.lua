@@ -130,5 +130,5 @@ return {
   admitted and 1 or 0, math.ceil(retry), earliest, full and 1 or 0, redis.call('ZCARD', procs),
   math.max(get('pause') - now, 0), get('admissions'), get('admissions') - get('lesson_from'),
   s.cause or '', s.resumed or '', get('lesson_end') > now and s.lesson or '', get('ban_end') > now and s.ban or '',
-  vanished and 1 or 0, s.born, now, math.floor(expiry),
+  vanished and 1 or 0, s.born, now, math.floor(expiry), concurrency > 0 and redis.call('ZCARD', slots) or 0,
 }

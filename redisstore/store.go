@@ -3,7 +3,7 @@
 //	cfg.Store = redisstore.New(rdb, redisstore.Options{})
 //
 // All processes with the same Redis and prefix then share each state's rate,
-// concurrency, pause, ban and learned rate. Breakers stay local, so that one
+// concurrency, pause, ban and learned limit. Breakers stay local, so that one
 // machine's bad network cannot cut off the rest. While Redis is down, each
 // process goes on at its share of the limits.
 package redisstore
@@ -113,7 +113,7 @@ func (s *store) exchange(ctx context.Context, id string, r fleet.Request) (fleet
 	if err != nil {
 		return fleet.Reply{}, err
 	}
-	if len(values) != 16 {
+	if len(values) != 17 {
 		return fleet.Reply{}, fmt.Errorf("the script gave %d values", len(values))
 	}
 	number := func(i int) int64 { n, _ := values[i].(int64); return n }
@@ -128,7 +128,8 @@ func (s *store) exchange(ctx context.Context, id string, r fleet.Request) (fleet
 	}
 	return fleet.Reply{
 		Admitted: number(0) == 1, Retry: micros(1), Earliest: micros(2), Full: number(3) == 1, Processes: int(number(4)),
-		Pause: fleet.Pause{For: micros(5), Cause: text(8)}, Resumed: text(9),
+		InFlight: number(16),
+		Pause:    fleet.Pause{For: micros(5), Cause: text(8)}, Resumed: text(9),
 		Admissions: number(6), SinceLesson: number(7), Notes: fleet.Notes{Lesson: text(10), Ban: text(11)},
 	}, nil
 }

@@ -101,9 +101,10 @@ type Attempt struct {
 	Cost   int64
 	Ticket uint64 // from the guard
 
-	Alongside int64   // the attempts that were in flight when it started
+	Alongside int64   // the attempts that were in flight when it started, in any process
 	Breaker   Breaker // as in the Demand
 
+	others  int64 // attempts by other processes before it, as a learned limit counts them
 	pressed bool  // a learned limit held it back
 	paced   bool  // a known rate spaces it from the next
 	crowd   int32 // the attempts that the knee counted as it was sent, itself included
@@ -114,7 +115,7 @@ type Attempt struct {
 
 // Begin readies the record for the next attempt of a call.
 func (a *Attempt) Begin(call uint64, now time.Time, cost int64) {
-	a.Call, a.SentAt, a.Cost, a.paced = call, now, cost, false
+	a.Call, a.SentAt, a.Cost, a.others, a.paced = call, now, cost, 0, false
 }
 
 // An Answer is what the host said to an attempt. The zero value says nothing of the pace.

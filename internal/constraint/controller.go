@@ -73,7 +73,7 @@ func newController(now time.Time) *controller {
 }
 
 func (c *controller) pointOf(a *Attempt) point {
-	return point{int64(a.Number) - 1 + c.others, a.SentAt}
+	return point{int64(a.Number) - 1 + a.others, a.SentAt}
 }
 
 // refused takes in a refusal. It reports whether that counts as push-back, and whether it calls for a pause.

@@ -19,13 +19,6 @@ type Learned struct {
 	share      float64 // of the limit that is this process's
 }
 
-// A Lesson is what one process has learned, for others to take up.
-type Lesson struct {
-	Rate, Span  float64
-	Doubting    bool // refusals are taken for noise
-	Concurrency int  // if set, it is the limit, and Rate only what that comes to
-}
-
 // Check implements [Constraint].
 func (l *Learned) Check(now time.Time, d *Demand) Hold {
 	if !l.Active(now) {
@@ -54,7 +47,7 @@ func (l *Learned) Charge(now time.Time, a *Attempt) {
 	if c.bySlots {
 		a.pressed = a.Alongside+1 >= c.concurrency()
 	}
-	c.sentAt = now
+	c.sentAt, a.others = now, c.others
 	l.bucket.Charge(now, a)
 	a.paced = a.paced || l.controller.limit > 0
 }
@@ -137,15 +130,6 @@ func (l *Learned) Concurrency(now time.Time) int {
 
 // Bucket returns the bucket that keeps the rate.
 func (l *Learned) Bucket() *Rate { return &l.bucket }
-
-// Lesson returns what has been learned.
-func (l *Learned) Lesson() Lesson { return Lesson{} }
-
-// Adopt takes up another process's lesson.
-func (l *Learned) Adopt(now time.Time, from Lesson) {}
-
-// CountOthers counts attempts by other processes: the host's limit is on all of them together.
-func (l *Learned) CountOthers(now time.Time, attempts int64) {}
 
 // Explains reports whether the host has been known to shut for about as long as it now has, and to open again.
 func (l *Learned) Explains(now time.Time) bool {

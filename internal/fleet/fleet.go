@@ -60,7 +60,7 @@ type Pause struct {
 
 // Notes are what processes have found out about a host. The store keeps them as they are.
 type Notes struct {
-	Lesson string // the learned rate; forgotten after 10 minutes without an admission
+	Lesson string // the learned limit; forgotten after 10 minutes without an admission
 	Ban    string // the rate after a ban; forgotten a day after it was written and any pause has ended
 }
 
@@ -77,6 +77,7 @@ type Reply struct {
 	Retry    time.Duration // if not, when to ask again,
 	Earliest time.Duration // and the time before which the rate cannot admit it
 	Full     bool          // it waits for a slot
+	InFlight int64         // slots that all processes hold, this attempt's included; zero unless a slot was asked for
 
 	Pause   Pause
 	Resumed string // names the latest Resume, or is empty

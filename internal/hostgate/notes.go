@@ -9,7 +9,7 @@ import (
 	"github.com/polite/polite/internal/fleet"
 )
 
-// sharedNotes are what processes tell each other of a host's learned rate and bans.
+// sharedNotes are what processes tell each other of a host's learned limit and bans.
 //
 // Other releases read them during a rolling upgrade: docs/fleet.md gives their
 // format, to which fields may only be added at the end. The random number makes
@@ -22,8 +22,17 @@ type sharedNotes struct {
 
 // writeLesson has the other processes take up a lesson, and so stay in step.
 func (n *sharedNotes) writeLesson(l constraint.Lesson) {
-	n.unsent.Lesson = fmt.Sprintf("%d %g %g %t", rand.Uint32(), l.Rate, l.Span, l.Doubting)
+	// Few digits, because a value of over 64 bytes costs a Redis hash its compact form.
+	n.unsent.Lesson = fmt.Sprintf("%d %.4g %.4g %t %d %.4g %.3g %.3g",
+		rand.Uint32(), l.Rate, l.Span, l.Doubting, l.Concurrency, l.Start, l.Noise, l.Goodput)
 	n.known.Lesson = n.unsent.Lesson
+}
+
+// readLesson parses a note. One from the first release ends after four fields.
+func readLesson(note string) (l constraint.Lesson, ok bool) {
+	var id int64
+	fields, _ := fmt.Sscan(note, &id, &l.Rate, &l.Span, &l.Doubting, &l.Concurrency, &l.Start, &l.Noise, &l.Goodput)
+	return l, fields >= 4
 }
 
 func (n *sharedNotes) writeBan(rate float64, length time.Duration) {
@@ -60,13 +69,11 @@ func (n *sharedNotes) adoptLessonLocked(now time.Time, h *Host, r *fleet.Reply) 
 	}
 	// One that this process has forgotten for lack of traffic is taken up again if others have kept it alive.
 	if r.Notes.Lesson != n.known.Lesson || h.learned != nil && !h.learned.Active(now) {
-		var id int64
-		var l constraint.Lesson
-		if _, err := fmt.Sscan(r.Notes.Lesson, &id, &l.Rate, &l.Span, &l.Doubting); err == nil {
-			h.learnedLocked(now).Adopt(now, l)
-			others = r.SinceLesson
+		if l, ok := readLesson(r.Notes.Lesson); ok {
+			h.learnedLocked(now).Adopt(now, l, r.SinceLesson, h.gate.LoadLocked())
+			others = 0
 		}
 	}
-	h.learned.CountOthers(now, others)
+	h.learned.CountOthers(now, others, r.InFlight)
 	h.gate.WakeLocked()
 }

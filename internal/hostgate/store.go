@@ -2,6 +2,7 @@ package hostgate
 
 import (
 	"cmp"
+	"math"
 	"math/rand/v2"
 	"time"
 
@@ -44,6 +45,10 @@ type storeClient struct {
 	pollAt time.Time
 	leases int64 // slots held at the store
 
+	inFlight int64         // in the whole fleet, at the latest request for admission
+	movedAt  time.Time     // when the fleet's admissions were last seen to change
+	stalled  time.Duration // for how long they had not, if the latest exchange found no slot
+
 	seen   int       // processes that shared this state at the latest exchange
 	share  int       // during an outage and just after, the processes among which the limits are split
 	backAt time.Time // when the store first answered after one
@@ -72,8 +77,15 @@ func (s *storeClient) Check(now time.Time, _ *constraint.Demand) (h constraint.H
 	return h
 }
 
-// Charge implements [constraint.Constraint].
-func (*storeClient) Charge(time.Time, *constraint.Attempt) {}
+// Charge implements [constraint.Constraint]. It adds the other processes' attempts to those alongside a.
+// While the store cannot count them, each process is taken to do as this one does.
+func (s *storeClient) Charge(now time.Time, a *constraint.Attempt) {
+	if n := int64(s.share); n > 1 && s.backAt.IsZero() {
+		s.inFlight = (a.Alongside + 1) * n
+		s.host.learned.CountOthers(now, n-1, s.inFlight)
+	}
+	a.Alongside = max(a.Alongside, s.inFlight-1)
+}
 
 // Report implements [constraint.Constraint].
 func (*storeClient) Report(time.Time, *constraint.Attempt, *constraint.Outcome) {}
@@ -90,7 +102,7 @@ func (s *storeClient) Acquire(int64) (bool, error) {
 	h := s.host
 	now := h.gate.Lock()
 	settings, x := h.settings, s.beginLocked(now)
-	x.Admit, x.Concurrency, x.Spacing = true, max(settings.Concurrency, 0), h.spacing.Gap()
+	x.Admit, x.Concurrency, x.Spacing = true, s.slotsLocked(now), h.spacing.Gap()
 	x.Rate, x.Burst = s.wantedLocked(now)
 	if settings.Jitter > 0 {
 		x.Jitter = rand.N(settings.Jitter)
@@ -101,6 +113,7 @@ func (s *storeClient) Acquire(int64) (bool, error) {
 
 	now = h.gate.Lock()
 	defer h.gate.Unlock()
+	s.noteSlotsLocked(now, &reply)
 	s.finishLocked(now, &x, &reply)
 	switch {
 	case reply.Down() && reply.Closed:
@@ -116,6 +129,28 @@ func (s *storeClient) Acquire(int64) (bool, error) {
 		}
 	}
 	return reply.Admitted, nil
+}
+
+// slotsLocked returns the lower of the set concurrency and the learned one, or zero if attempts need no slot.
+// At a host that has pushed back they always take one, so that the store counts them.
+func (s *storeClient) slotsLocked(now time.Time) int {
+	h := s.host
+	slots := constraint.Lower(max(h.settings.Concurrency, 0), h.learned.FleetConcurrency(now, s.stalled))
+	if slots == 0 && h.learned.Active(now) {
+		return math.MaxInt32
+	}
+	return slots
+}
+
+// noteSlotsLocked takes in what the reply to a request for admission says of the fleet's slots.
+func (s *storeClient) noteSlotsLocked(now time.Time, reply *fleet.Reply) {
+	if reply.Admissions != s.notes.admissions || s.movedAt.IsZero() {
+		s.movedAt = now
+	}
+	s.inFlight, s.stalled = reply.InFlight, 0
+	if reply.Full {
+		s.stalled = now.Sub(s.movedAt)
+	}
 }
 
 // wantedLocked returns the lowest of the set rate, the learned one and a ban's, and the burst that goes with it.
