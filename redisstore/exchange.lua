@@ -5,6 +5,7 @@ local spacing, jitter = tonumber(ARGV[7]), tonumber(ARGV[8])
 local pauseFor, pauseCause, news, resumed = tonumber(ARGV[9]), ARGV[10], ARGV[11] == '1', ARGV[12]
 local lesson, ban = ARGV[13], ARGV[14]
 local lastBorn, lastClock, lastExpiry = ARGV[15], tonumber(ARGV[16]), tonumber(ARGV[17]) -- see receipt in eviction.go
+local refused = tonumber(ARGV[18])
 
 local LESSON, BAN, SEEN = 600 * SECOND, 86400 * SECOND, 10 * SECOND
 local GRACE = 100000 -- that a process may be late for its turn before it loses its place
@@ -30,6 +31,7 @@ if not resent then
     set('pause', int(now + pauseFor))
     set('cause', pauseCause)
   end
+  if refused > 0 then set('refusals', int(get('refusals') + refused)) end
   if lesson ~= '' then
     set('lesson', lesson)
     set('lesson_from', int(get('admissions')))
@@ -131,4 +133,5 @@ return {
   math.max(get('pause') - now, 0), get('admissions'), get('admissions') - get('lesson_from'),
   s.cause or '', s.resumed or '', get('lesson_end') > now and s.lesson or '', get('ban_end') > now and s.ban or '',
   vanished and 1 or 0, s.born, now, math.floor(expiry), concurrency > 0 and redis.call('ZCARD', slots) or 0,
+  get('refusals'),
 }

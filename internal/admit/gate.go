@@ -107,7 +107,7 @@ func (g *Gate) firstLocked() *place {
 }
 
 func (g *Gate) chargeLocked(now time.Time, a *constraint.Attempt) {
-	a.Alongside = g.load.InFlight
+	a.Alongside, a.Elsewhere = g.load.InFlight, g.load.Elsewhere
 	g.load.InFlight += a.Cost
 	g.load.Unanswered += a.Cost
 	g.load.Started++

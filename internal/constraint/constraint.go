@@ -40,6 +40,7 @@ type Load struct {
 	InFlight   int64     // the cost of the attempts that hold a slot
 	Unanswered int64     // the cost of those that have not been reported
 	Started    uint64    // attempts so far
+	Elsewhere  int64     // attempts so far by other processes that share the limits
 	LastStart  time.Time // of the latest
 	Served     bool      // an attempt has been accepted
 	Queued     int       // calls that wait
@@ -102,9 +103,9 @@ type Attempt struct {
 	Ticket uint64 // from the guard
 
 	Alongside int64   // the attempts that were in flight when it started, in any process
+	Elsewhere int64   // the Load's, when it started
 	Breaker   Breaker // as in the Demand
 
-	others  int64 // attempts by other processes before it, as a learned limit counts them
 	pressed bool  // a learned limit held it back
 	paced   bool  // a known rate spaces it from the next
 	crowd   int32 // the attempts that the knee counted as it was sent, itself included
@@ -115,7 +116,7 @@ type Attempt struct {
 
 // Begin readies the record for the next attempt of a call.
 func (a *Attempt) Begin(call uint64, now time.Time, cost int64) {
-	a.Call, a.SentAt, a.Cost, a.others, a.paced = call, now, cost, 0, false
+	a.Call, a.SentAt, a.Cost, a.paced = call, now, cost, false
 }
 
 // An Answer is what the host said to an attempt. The zero value says nothing of the pace.
@@ -146,6 +147,7 @@ type Outcome struct {
 
 	Resume    time.Time // if set, the end of the pause has moved to this time
 	Loosened  bool      // a hold may now end before its Bound
+	Tolerated bool      // the learned limits took the refusal for noise
 	NewLesson bool      // the learned limits have something to tell other processes
 
 	quotaWait bool // Wait is the reset of a spent quota

@@ -39,7 +39,6 @@ type controller struct {
 	latency latency
 
 	unanswered   int64 // attempts in flight at the latest answer
-	others       int64 // attempts by other processes
 	last, sentAt time.Time
 }
 
@@ -73,7 +72,7 @@ func newController(now time.Time) *controller {
 }
 
 func (c *controller) pointOf(a *Attempt) point {
-	return point{int64(a.Number) - 1 + a.others, a.SentAt}
+	return point{int64(a.Number) - 1 + a.Elsewhere, a.SentAt}
 }
 
 // refused takes in a refusal. It reports whether that counts as push-back, and whether it calls for a pause.
@@ -105,7 +104,7 @@ func (c *controller) cut(now, resume time.Time, sent uint64) {
 		w.resume = Later(w.resume, resume)
 	}
 	c.last = Later(c.last, resume)
-	c.revise(point{int64(sent) + c.others, Later(now, resume)}, false)
+	c.revise(point{int64(sent), Later(now, resume)}, false)
 }
 
 // accepted takes in an accepted attempt, and reports whether it ended a wave.

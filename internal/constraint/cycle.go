@@ -16,6 +16,8 @@ type cycle struct {
 	refused  int32 // as noise
 	above    int32 // those of them that had as many others in flight as the last refusal had
 
+	elsewhere int32 // refusals in other processes that no wave has taken in yet
+
 	// marks are points of the run, evenly spread: every one, then every second, and so on.
 	marks  [12]struct{ sent, seconds float32 } // since start
 	marked int8

@@ -47,7 +47,7 @@ func (l *Learned) Charge(now time.Time, a *Attempt) {
 	if c.bySlots {
 		a.pressed = a.Alongside+1 >= c.concurrency()
 	}
-	c.sentAt, a.others = now, c.others
+	c.sentAt = now
 	l.bucket.Charge(now, a)
 	a.paced = a.paced || l.controller.limit > 0
 }
@@ -63,6 +63,7 @@ func (l *Learned) Judge(now time.Time, a *Attempt, o *Outcome) {
 	} else {
 		o.Step = 0
 	}
+	o.Tolerated = !o.Heeded && l.controller.noise.share > 0
 }
 
 // Report implements [Constraint].
@@ -74,7 +75,7 @@ func (l *Learned) Report(now time.Time, a *Attempt, o *Outcome) {
 			c.last, c.wave.resume = now, Earlier(c.wave.resume, now)
 		}
 	case o.Heeded:
-		c.cut(now, l.Pause.Until(), o.Load.Started)
+		c.cut(now, l.Pause.Until(), o.Load.Started+uint64(o.Load.Elsewhere))
 	case o.Accepted:
 		c.unanswered = o.Load.Unanswered
 		if o.NewLesson = c.accepted(now, a); o.NewLesson {

@@ -12,6 +12,8 @@ const (
 	maxCatchUp = 2
 	// maxCounted bounds the work for one piece of news, which may tell of any number of attempts.
 	maxCounted = 1 << 14
+	// unknownBurst stands in for the burst that a lesson leaves out. Too low a guess would overstate each rate.
+	unknownBurst = 20
 )
 
 // A Lesson is what one process has learned, for others to take up.
@@ -21,13 +23,14 @@ type Lesson struct {
 
 	Concurrency    int     // if set, it is the limit, and Rate only what that comes to
 	Start          float64 // the rate from which to climb; zero: the usual one
+	Burst          float64 // that the host took at first; zero: unknown
 	Noise, Goodput float64 // the share of refusals to tolerate, and the successes a second that this must beat
 }
 
 // Lesson returns what has been learned. The host must have pushed back.
 func (l *Learned) Lesson() Lesson {
 	c := l.controller
-	lesson := Lesson{Rate: c.estimate, Span: c.span, Doubting: c.limit == 0, Concurrency: int(c.concurrency())}
+	lesson := Lesson{Rate: c.estimate, Span: c.span, Doubting: c.limit == 0, Concurrency: int(c.concurrency()), Burst: c.history.burst}
 	switch {
 	case c.limit == 0:
 		lesson.Rate, lesson.Noise = 0, float64(c.noise.share)
@@ -47,9 +50,10 @@ func (l *Learned) Adopt(now time.Time, from Lesson, since int64, load *Load) {
 		l.controller = newController(now)
 	}
 	c := l.controller
-	c.remember(from)
+	here := point{int64(load.Started) + load.Elsewhere, now}
+	c.remember(from, here)
 	c.adopt(from)
-	c.wave, c.cycle = wave{}, cycle{start: point{int64(load.Started) + c.others, now}}
+	c.wave, c.cycle = wave{}, cycle{start: here}
 	c.last = Later(c.last, now)
 	for range min(since, maxCounted) {
 		if c.progress >= maxCatchUp {
@@ -60,23 +64,22 @@ func (l *Learned) Adopt(now time.Time, from Lesson, since int64, load *Load) {
 	l.Share(now, l.share)
 }
 
-// remember enters in the history a cycle that another process has concluded.
-// All climb in step, so the wave came at about the limit that was in force here.
-func (c *controller) remember(from Lesson) {
-	h, rate := &c.history, LimitOrZero(from.Rate)
-	if !c.bySlots {
-		h.reached = cmp.Or(c.wave.limit, c.limit)
-		h.early = h.reached < 0.99*c.estimate
+// remember enters in the history the cycle that another process has concluded at end, if its wave has been heard of.
+// All climb in step, so that wave came at about the limit that is in force here.
+func (c *controller) remember(from Lesson, end point) {
+	w := &c.wave
+	if w.cutAt.IsZero() && c.cycle.elsewhere > 0 && c.cycle.accepted > 0 {
+		*w = wave{
+			first: end, cutAt: end.at, resume: end.at, latest: end.at,
+			limit: c.limit, bySlots: c.bySlots, alongside: c.history.slots, refused: c.cycle.elsewhere,
+		}
 	}
-	if h.settled += float64(c.cycle.accepted); max(rate, h.rate) > 1.4*min(rate, h.rate) {
-		h.settled = 0
+	if !w.cutAt.IsZero() {
+		c.revise(end, true)
 	}
-	h.rate = rate
-	switch {
-	case from.Concurrency > 0:
-		h.slots = int64(from.Concurrency)
-	case !c.wave.cutAt.IsZero():
-		h.slots = c.wave.alongside
+	c.history.burst = cmp.Or(LimitOrZero(from.Burst), c.history.burst, unknownBurst)
+	if from.Concurrency > 0 {
+		c.history.slots = int64(from.Concurrency)
 	}
 }
 
@@ -103,9 +106,10 @@ func (c *controller) adopt(from Lesson) {
 	}
 }
 
-// CountOthers counts attempts by other processes: the host's limit is on all of them together. inFlight
-// is the whole fleet's. They count as accepted, since a process that is refused follows up with a lesson. l may be nil.
-func (l *Learned) CountOthers(now time.Time, attempts, inFlight int64) {
+// CountOthers counts attempts by other processes, in load too: the host's limit is on all of them together. inFlight
+// is the whole fleet's. They count as accepted until [Learned.CountRefusals] says otherwise. l may be nil.
+func (l *Learned) CountOthers(now time.Time, attempts, inFlight int64, load *Load) {
+	load.Elsewhere += max(attempts, 0)
 	if !l.Active(now) || attempts <= 0 {
 		return
 	}
@@ -124,16 +128,37 @@ func (l *Learned) CountOthers(now time.Time, attempts, inFlight int64) {
 	// Only an answer seen here can show that the host accepts more in flight than it last refused.
 	above := c.cycle.above > 0 && inFlight > c.history.slots
 	for range min(attempts, maxCounted) {
+		c.noise.accept()
 		if !c.cycle.start.at.IsZero() {
-			c.cycle.accept(point{c.cycle.start.sent + int64(c.cycle.accepted), now}, above)
+			c.cycle.accept(point{int64(load.Started) + load.Elsewhere, now}, above)
 		}
 		if !inWave {
 			c.climb(pressed)
 		}
 	}
-	c.others += attempts
 	c.last = Later(c.last, now)
 	l.Share(now, l.share)
+}
+
+// CountRefusals counts refusals of other processes' attempts, and must follow each of this one's too.
+// They start no wave, which is for those that were refused to do, but are part of one that starts here. l may be nil.
+func (l *Learned) CountRefusals(now time.Time, refusals int64) {
+	if !l.Active(now) {
+		return
+	}
+	c := l.controller
+	cy, w := &c.cycle, &c.wave
+	for range min(refusals, maxCounted) {
+		cy.accepted = max(cy.accepted-1, 0)
+		if w.cutAt.IsZero() && c.noise.tolerates(float64(cy.accepted)/now.Sub(cy.start.at).Seconds(), false) {
+			cy.refused++
+		} else {
+			cy.elsewhere++
+		}
+	}
+	if !w.cutAt.IsZero() {
+		w.refused, cy.elsewhere = w.refused+cy.elsewhere, 0
+	}
 }
 
 // FleetConcurrency returns the concurrency for all processes together, or zero. As in one process,

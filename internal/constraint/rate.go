@@ -98,6 +98,13 @@ func (r *Rate) Drain(now time.Time) {
 	}
 }
 
+// Fill gives the bucket its whole burst.
+func (r *Rate) Fill() {
+	if r.tokens != nil {
+		r.tokens = rate.NewLimiter(r.tokens.Limit(), r.tokens.Burst())
+	}
+}
+
 // FullAt returns when the bucket will be full, or zero if it is.
 func (r *Rate) FullAt(now time.Time) time.Time {
 	if r.tokens == nil {

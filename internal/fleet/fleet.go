@@ -50,6 +50,8 @@ type Request struct {
 
 	// Notes that are not empty replace the shared ones.
 	Notes Notes
+	// Refused counts this process's attempts that the host has refused since its last request.
+	Refused int64
 }
 
 // A Pause holds a state in every process.
@@ -85,6 +87,7 @@ type Reply struct {
 	Notes       Notes
 	Admissions  int64 // by all processes, this one included; it may start again from zero
 	SinceLesson int64 // those of them since Lesson was written
+	Refusals    int64 // the sum of all processes' Refused; it may start again from zero
 }
 
 // Down reports whether the store could not serve this state.

@@ -82,7 +82,8 @@ func (s *storeClient) Check(now time.Time, _ *constraint.Demand) (h constraint.H
 func (s *storeClient) Charge(now time.Time, a *constraint.Attempt) {
 	if n := int64(s.share); n > 1 && s.backAt.IsZero() {
 		s.inFlight = (a.Alongside + 1) * n
-		s.host.learned.CountOthers(now, n-1, s.inFlight)
+		s.host.learned.CountOthers(now, n-1, s.inFlight, s.host.gate.LoadLocked())
+		a.Elsewhere += n - 1
 	}
 	a.Alongside = max(a.Alongside, s.inFlight-1)
 }
@@ -206,10 +207,12 @@ func (s *storeClient) Poll() {
 	})
 }
 
-// flush tells the store at once of a new pause or note. s may be nil.
+// flush tells the store at once of a new pause, note or refusal. s may be nil.
 func (s *storeClient) flush() {
 	if s != nil {
-		s.exchangeIf(func(time.Time) bool { return s.pauses != s.pausesSent || s.notes.unsent != fleet.Notes{} })
+		s.exchangeIf(func(time.Time) bool {
+			return s.pauses != s.pausesSent || s.notes.refused > 0 || s.notes.unsent != fleet.Notes{}
+		})
 	}
 }
 
@@ -240,6 +243,7 @@ type exchange struct {
 // beginLocked returns a request with this process's news.
 func (s *storeClient) beginLocked(now time.Time) exchange {
 	x := exchange{fleet.Request{Key: s.Key, News: s.pauses != s.pausesSent, Resumed: s.resumed, Notes: s.notes.unsent}, s.pauses}
+	x.Refused, s.notes.refused = s.notes.refused, 0
 	if p := s.host.pause.State(now); !p.Until.IsZero() {
 		x.Pause = fleet.Pause{For: p.Until.Sub(now), Cause: pauseCauses[p.Cause]}
 	}
@@ -265,9 +269,15 @@ func (s *storeClient) finishLocked(now time.Time, x *exchange, reply *fleet.Repl
 		s.resumed = reply.Resumed
 	}
 	s.adoptPauseLocked(now, reply.Pause)
+	s.notes.countLocked(now, h, &x.Request, reply)
 	if s.notes.unsent == x.Notes {
 		s.notes.unsent = fleet.Notes{}
 		s.notes.adoptLocked(now, h, reply)
+	}
+	if reply.Admitted && h.gate.LoadLocked().Started == 0 { // the notes' limits must not cost the first attempt its grant
+		for _, b := range h.bucketsLocked(new([3]*constraint.Rate)) {
+			b.Fill()
+		}
 	}
 }
 
@@ -308,6 +318,9 @@ func (s *storeClient) adoptPauseLocked(now time.Time, p fleet.Pause) {
 func (s *storeClient) noteAnswerLocked(o *constraint.Outcome) {
 	if o.Grew {
 		s.pauses++
+	}
+	if o.Heeded || o.Tolerated {
+		s.notes.refused++
 	}
 	if o.NewLesson {
 		s.notes.writeLesson(s.host.learned.Lesson())
