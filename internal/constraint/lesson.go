@@ -53,15 +53,26 @@ func (l *Learned) Adopt(now time.Time, from Lesson, since int64, load *Load) {
 	here := point{int64(load.Started) + load.Elsewhere, now}
 	c.remember(from, here)
 	c.adopt(from)
-	c.wave, c.cycle = wave{}, cycle{start: here}
+	c.catchUp(here, since, LimitOrZero(from.Rate))
 	c.last = Later(c.last, now)
-	for range min(since, maxCounted) {
-		if c.progress >= maxCatchUp {
-			break
-		}
+	l.Share(now, l.share)
+}
+
+// catchUp begins a cycle, of which so many attempts were made before here. They are taken to have
+// come at the given rate: a cycle that left them out might be too short to show any.
+func (c *controller) catchUp(here point, attempts int64, rate float64) {
+	var made int64
+	for ; rate > 0 && made < min(attempts, maxCounted) && c.progress < maxCatchUp; made++ {
 		c.climb(true)
 	}
-	l.Share(now, l.share)
+	start := here
+	if made > 0 {
+		start = point{here.sent - made, here.at.Add(-Seconds(float64(made) / rate))}
+	}
+	c.wave, c.cycle = wave{}, cycle{start: start}
+	for range made {
+		c.cycle.accept(here, false)
+	}
 }
 
 // remember enters in the history the cycle that another process has concluded at end, if its wave has been heard of.

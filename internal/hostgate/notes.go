@@ -79,7 +79,11 @@ func (n *sharedNotes) adoptLessonLocked(now time.Time, h *Host, r *fleet.Reply) 
 	// One that this process has forgotten for lack of traffic is taken up again if others have kept it alive.
 	if r.Notes.Lesson != n.known.Lesson || h.learned != nil && !h.learned.Active(now) {
 		if l, ok := readLesson(r.Notes.Lesson); ok {
-			h.learnedLocked(now).Adopt(now, l, r.SinceLesson, h.gate.LoadLocked())
+			since := r.SinceLesson
+			if r.Admitted {
+				since--
+			}
+			h.learnedLocked(now).Adopt(now, l, since, h.gate.LoadLocked())
 		}
 	}
 	h.gate.WakeLocked()
