@@ -12,6 +12,7 @@ import (
 
 	"github.com/polite/polite"
 	"github.com/polite/polite/internal/testprog"
+	"github.com/polite/polite/internal/testserver"
 	"github.com/polite/polite/redisstore"
 )
 
@@ -137,4 +138,22 @@ func BenchmarkFleetMemory(b *testing.B) {
 			b.ReportMetric((f.memory()-before)/float64(b.N), "redis-B/op")
 		})
 	}
+}
+
+// BenchmarkFleetLesson gives the size of the hash of a host that has pushed back, which outlasts its other keys.
+func BenchmarkFleetLesson(b *testing.B) {
+	f := fleetNewBench(b, testprog.Redis(b).Addr, 0)
+	host := testserver.Capacity{Limit: testserver.TokenBucket(40, 10), Status: http.StatusTooManyRequests}
+	client := polite.Must(polite.NewTransport(testserver.New(host.Handler()), polite.Config{
+		Store: redisstore.New(f.rdb, patientAndClosed),
+	})).Client()
+	for b.Loop() {
+		if err := fleetGet(client, site); err != nil {
+			b.Fatal(err)
+		}
+	}
+	if !f.rdb.HExists(b.Context(), siteKey, "lesson").Val() {
+		b.Skip("too few calls for a lesson")
+	}
+	b.ReportMetric(float64(f.rdb.MemoryUsage(b.Context(), siteKey).Val()), "redis-B")
 }

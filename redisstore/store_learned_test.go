@@ -69,10 +69,11 @@ func TestLearnedLimitHoldsTheFleetAsAWhole(t *testing.T) {
 			c.host.Status, c.host.RTT = http.StatusServiceUnavailable, 2*time.Millisecond
 			inWorld(t, c.host.Handler(), func(w *world) {
 				members := []*member{w.member(c.policy), w.member(c.policy), w.member(c.policy)}
-				w.job(400, members...)
+				first, _ := w.job(400, members...)
 
 				newcomer := w.member(c.policy)
 				refused, pace := w.job(300, append(members, newcomer)...)
+				w.Logf("%d refusals in the first job; %d in the second, at %.2f of the pace", first, refused, pace/capacity)
 				w.between("refusals", refused, 0, 9)
 				w.between("successes a second", int(pace), capacity*85/100, capacity+2)
 				w.between("the first release's rate", int(w.firstReleaseRate()), capacity*3/4, capacity*5/4)
@@ -84,7 +85,7 @@ func TestLearnedLimitHoldsTheFleetAsAWhole(t *testing.T) {
 	}
 }
 
-func TestLearnedConcurrencyIsStoredAfterTheFirstReleasesFields(t *testing.T) {
+func TestStoredConcurrencyIsObeyedByAllTogether(t *testing.T) {
 	inWorld(t, testserver.Always(served.After(50*time.Millisecond)), func(w *world) {
 		w.teach("7 60 100000 false 3 0 3 0 0 more")
 		a, b := w.member(polite.Policy{}), w.member(polite.Policy{})
@@ -118,6 +119,7 @@ func TestLearnedLimitIsSplitDuringAnOutage(t *testing.T) {
 		}
 		w.refusing.Store(true)
 		refused, pace := w.job(2000, a, b)
+		w.Logf("%d refusals, at %.2f of the pace", refused, pace/40)
 		w.between("refusals", refused, 0, 60)
 		w.between("successes a second", int(pace), 34, 40)
 	})
