@@ -97,6 +97,15 @@ func TestStoredConcurrencyIsObeyedByAllTogether(t *testing.T) {
 	})
 }
 
+func TestNewcomerWithConcurrencyOffWaitsForALearnedSlot(t *testing.T) {
+	inWorld(t, testserver.Always(served), func(w *world) {
+		w.teach("7 10 100000 false 1")
+		held := polite.Must(w.member(polite.Policy{}).open(w.Context(), site))
+		time.AfterFunc(2*time.Second, func() { _ = held.Body.Close() })
+		w.member(polite.Policy{Concurrency: polite.Off}).takes(2*time.Second, 2300*time.Millisecond, site)
+	})
+}
+
 func TestLearnedConcurrencyGivesWayToAnotherProcessesLongPoll(t *testing.T) {
 	inWorld(t, testserver.Always(served), func(w *world) {
 		w.teach("7 10 100000 false 1")

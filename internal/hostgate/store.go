@@ -123,6 +123,10 @@ func (s *storeClient) Acquire(int64) (bool, error) {
 		return true, nil
 	case reply.Admitted && x.Concurrency > 0:
 		s.leases++
+	case reply.Admitted && h.learned.Concurrency(now) > 0:
+		// The reply brought the limit, so this grant has no slot. Were the attempt refused, it would
+		// seem to have been alone, and the fleet would take the limit for a rate. Ask again.
+		return false, nil
 	case !reply.Admitted && reply.Pause.For <= 0 && *h.settings == *settings:
 		s.denial = constraint.Hold{Cause: constraint.ByRate, Until: now.Add(reply.Retry), Bound: now.Add(reply.Earliest)}
 		if reply.Full {
