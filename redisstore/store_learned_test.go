@@ -87,7 +87,7 @@ func TestLearnedLimitHoldsTheFleetAsAWhole(t *testing.T) {
 
 func TestStoredConcurrencyIsObeyedByAllTogether(t *testing.T) {
 	inWorld(t, testserver.Always(served.After(50*time.Millisecond)), func(w *world) {
-		w.teach("7 60 100000 false 3 0 3 0 0 more")
+		w.teach("7 60 100000 false 3 0 3 0 0 3 more")
 		a, b := w.member(polite.Policy{}), w.member(polite.Policy{})
 		a.takes(0, time.Second, site)
 		b.takes(0, time.Second, site)

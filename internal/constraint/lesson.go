@@ -25,12 +25,16 @@ type Lesson struct {
 	Start          float64 // the rate from which to climb; zero: the usual one
 	Burst          float64 // that the host took at first; zero: unknown
 	Noise, Goodput float64 // the share of refusals to tolerate, and the successes a second that this must beat
+	Alongside      int64   // the other attempts in flight at the latest wave; zero: unknown
 }
 
 // Lesson returns what has been learned. The host must have pushed back.
 func (l *Learned) Lesson() Lesson {
 	c := l.controller
-	lesson := Lesson{Rate: c.estimate, Span: c.span, Doubting: c.limit == 0, Concurrency: int(c.concurrency()), Burst: c.history.burst}
+	lesson := Lesson{
+		Rate: c.estimate, Span: c.span, Doubting: c.limit == 0,
+		Concurrency: int(c.concurrency()), Burst: c.history.burst, Alongside: c.history.slots,
+	}
 	switch {
 	case c.limit == 0:
 		lesson.Rate, lesson.Noise = 0, float64(c.noise.share)
@@ -89,8 +93,8 @@ func (c *controller) remember(from Lesson, end point) {
 		c.revise(end, true)
 	}
 	c.history.burst = cmp.Or(LimitOrZero(from.Burst), c.history.burst, unknownBurst)
-	if from.Concurrency > 0 {
-		c.history.slots = int64(from.Concurrency)
+	if slots := max(from.Alongside, int64(from.Concurrency)); slots > 0 {
+		c.history.slots = slots
 	}
 }
 

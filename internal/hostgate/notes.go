@@ -25,15 +25,15 @@ type sharedNotes struct {
 // writeLesson has the other processes take up a lesson, and so stay in step.
 func (n *sharedNotes) writeLesson(l constraint.Lesson) {
 	// Few digits, because a value of over 64 bytes costs a Redis hash its compact form.
-	n.unsent.Lesson = fmt.Sprintf("%d %.4g %.4g %t %d %.4g %.3g %.3g %.3g",
-		rand.Uint32(), l.Rate, l.Span, l.Doubting, l.Concurrency, l.Start, l.Burst, l.Noise, l.Goodput)
+	n.unsent.Lesson = fmt.Sprintf("%d %.4g %.4g %t %d %.4g %.3g %.3g %.3g %d",
+		rand.Uint32(), l.Rate, l.Span, l.Doubting, l.Concurrency, l.Start, l.Burst, l.Noise, l.Goodput, l.Alongside)
 	n.known.Lesson = n.unsent.Lesson
 }
 
 // readLesson parses a note. One from the first release ends after four fields.
 func readLesson(note string) (l constraint.Lesson, ok bool) {
 	var id int64
-	fields, _ := fmt.Sscan(note, &id, &l.Rate, &l.Span, &l.Doubting, &l.Concurrency, &l.Start, &l.Burst, &l.Noise, &l.Goodput)
+	fields, _ := fmt.Sscan(note, &id, &l.Rate, &l.Span, &l.Doubting, &l.Concurrency, &l.Start, &l.Burst, &l.Noise, &l.Goodput, &l.Alongside)
 	return l, fields >= 4
 }
 
