@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/polite/polite/internal/fleet"
+	"github.com/polite/polite/internal/robots"
 	"github.com/polite/polite/internal/setting"
 )
 
@@ -70,7 +71,7 @@ func (s *scope) key(host string, req *http.Request) string {
 		}
 		values = append(values, 0)
 	}
-	if s.tenant != nil {
+	if s.tenant != nil && !isOwnRequest(req) {
 		if name := s.tenant(req); name != "" {
 			values, found = append(values, name...), true
 		}
@@ -80,6 +81,12 @@ func (s *scope) key(host string, req *http.Request) string {
 	}
 	sum := sha256.Sum256(values)
 	return s.name(host) + tenantMark + string(hex.AppendEncode(make([]byte, 0, 32), sum[:16]))
+}
+
+// isOwnRequest reports whether req is a fetch of robots.txt or a sample. These have nothing by which a Key could tell a tenant.
+func isOwnRequest(req *http.Request) bool {
+	_, isSample := req.Context().(sampleContext)
+	return isSample || robots.IsFetch(req.Context())
 }
 
 // scopeOf returns a state's key without its tenant.

@@ -212,5 +212,8 @@ func newSample(key, host string, req *http.Request) sample {
 func (s *sample) request() *http.Request {
 	u := &url.URL{Host: s.host}
 	u.Scheme, u.Path, _ = strings.Cut(s.rest, ":")
-	return &http.Request{Method: s.method, URL: u, Host: s.host, Header: http.Header{}}
+	return (&http.Request{Method: s.method, URL: u, Host: s.host, Header: http.Header{}}).WithContext(sampleContext{context.Background()})
 }
+
+// A sampleContext marks a request that was made from a sample.
+type sampleContext struct{ context.Context }
