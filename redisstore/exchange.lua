@@ -5,7 +5,7 @@ local spacing, jitter = tonumber(ARGV[7]), tonumber(ARGV[8])
 local pauseFor, pauseCause, news, resumed = tonumber(ARGV[9]), ARGV[10], ARGV[11] == '1', ARGV[12]
 local lesson, ban = ARGV[13], ARGV[14]
 local lastBorn, lastClock, lastExpiry = ARGV[15], tonumber(ARGV[16]), tonumber(ARGV[17]) -- see receipt in eviction.go
-local refused = tonumber(ARGV[18])
+local refused, parts = tonumber(ARGV[18]), ARGV[19]
 
 local LESSON, BAN, SEEN = 600 * SECOND, 86400 * SECOND, 10 * SECOND
 local GRACE = 100000 -- that a process may be late for its turn before it loses its place
@@ -37,6 +37,8 @@ if not resent then
     set('lesson_from', int(get('admissions')))
     set('lesson_end', int(now + LESSON))
   end
+  if parts ~= '' then set('parts', parts) end
+  if parts ~= '' or get('parts_end') > now and get('parts_end') < now + BAN - LESSON then set('parts_end', int(now + BAN)) end
   if ban ~= '' then
     set('ban', ban)
     set('ban_end', int(math.max(now, get('pause')) + BAN))
@@ -116,7 +118,7 @@ if admit and not resent and get('pause') <= now then
 end
 
 if s.pause ~= s.pause_seen then set('pause_seen', s.pause) end
-local expiry = math.max(math.max(refilled, get('pause'), get('gap')) + IDLE, get('lesson_end'), get('ban_end'))
+local expiry = math.max(math.max(refilled, get('pause'), get('gap')) + IDLE, get('lesson_end'), get('ban_end'), get('parts_end'))
 keep(state, expiry)
 if #changes > 0 then
   redis.call('HSET', state, unpack(changes))
@@ -133,5 +135,5 @@ return {
   math.max(get('pause') - now, 0), get('admissions'), get('admissions') - get('lesson_from'),
   s.cause or '', s.resumed or '', get('lesson_end') > now and s.lesson or '', get('ban_end') > now and s.ban or '',
   vanished and 1 or 0, s.born, now, math.floor(expiry), concurrency > 0 and redis.call('ZCARD', slots) or 0,
-  get('refusals'),
+  get('refusals'), get('parts_end') > now and s.parts or '',
 }

@@ -11,7 +11,7 @@ redis.call('HSET', state, 'clock', int(now))
 -- If the clock has stepped back, the stored times go back with it, or every wait would grow by the step.
 local step = math.max(get('clock'), get('at')) - now
 if step > 0 then
-  local fields = {'at', 'gap', 'lesson_end', 'ban_end'}
+  local fields = {'at', 'gap', 'lesson_end', 'ban_end', 'parts_end'}
   -- Otherwise a release that notes no time has set the pause, perhaps after the step.
   if s.pause == s.pause_seen then table.insert(fields, 'pause') end
   for _, field in ipairs(fields) do

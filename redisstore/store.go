@@ -109,11 +109,11 @@ func (s *store) exchange(ctx context.Context, id string, r fleet.Request) (fleet
 	values, err := exchangeScript.Run(ctx, s.rdb, s.keys(r.Key),
 		s.owner, id, r.Admit, r.Rate, r.Burst, r.Concurrency, r.Spacing.Microseconds(), r.Jitter.Microseconds(),
 		r.Pause.For.Microseconds(), r.Pause.Cause, r.News, r.Resumed, r.Notes.Lesson, r.Notes.Ban,
-		last.born, last.clock, last.expiry, r.Refused).Slice()
+		last.born, last.clock, last.expiry, r.Refused, r.Notes.Parts).Slice()
 	if err != nil {
 		return fleet.Reply{}, err
 	}
-	if len(values) != 18 {
+	if len(values) != 19 {
 		return fleet.Reply{}, fmt.Errorf("the script gave %d values", len(values))
 	}
 	number := func(i int) int64 { n, _ := values[i].(int64); return n }
@@ -130,7 +130,7 @@ func (s *store) exchange(ctx context.Context, id string, r fleet.Request) (fleet
 		Admitted: number(0) == 1, Retry: micros(1), Earliest: micros(2), Full: number(3) == 1, Processes: int(number(4)),
 		InFlight: number(16), Refusals: number(17),
 		Pause: fleet.Pause{For: micros(5), Cause: text(8)}, Resumed: text(9),
-		Admissions: number(6), SinceLesson: number(7), Notes: fleet.Notes{Lesson: text(10), Ban: text(11)},
+		Admissions: number(6), SinceLesson: number(7), Notes: fleet.Notes{Lesson: text(10), Ban: text(11), Parts: text(18)},
 	}, nil
 }
 

@@ -118,7 +118,7 @@ func (s *retryStep) roundTrip(c *call, req *http.Request) result {
 
 // worthRetrying gives the verdict on r, and corrects r's own to match Check's.
 func (s *retryStep) worthRetrying(c *call, r *result) bool {
-	if r.Kind.Prevented() {
+	if r.Kind.Prevented() || r.Final {
 		return false
 	}
 	retry := r.Kind.Transient()

@@ -17,6 +17,10 @@ type Call struct {
 	Terms               []*constraint.Terms // at each of them, or nil; the same for all calls in a queue
 	Priority            int                 // higher goes first
 
+	// Belongs, if set, reports whether the call is still in the right queue. It is asked with the gates
+	// locked before a call that has waited is let through, which otherwise fails with [ErrRecalled].
+	Belongs func() bool
+
 	Waited Waits // in the latest Enter
 
 	age    uint64 // orders calls by first arrival; zero before it
@@ -72,7 +76,7 @@ func (c *Call) Move() { *c = Call{age: c.age, forkAge: c.forkAge, absentFrom: c.
 // Clone returns a call that has c's standing and shares no memory with it.
 func (c *Call) Clone() Call {
 	clone := *c
-	clone.more, clone.Waited = slices.Clone(c.more), nil
+	clone.more, clone.Waited, clone.Belongs = slices.Clone(c.more), nil, nil
 	return clone
 }
 
@@ -98,6 +102,8 @@ func (c *Call) terms(gate int) *constraint.Terms {
 	}
 	return c.Terms[gate]
 }
+
+func (c *Call) belongs() bool { return c.Belongs == nil || c.Belongs() }
 
 func (c *Call) rank() rank { return rank{priority: c.Priority, age: c.age} }
 

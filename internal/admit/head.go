@@ -26,6 +26,9 @@ func (q *Queue) serveLocked(now time.Time, w *waiter) time.Time {
 		}
 		f := q.forecastLocked(now, w.call, &w.call.Patience, 0)
 		switch {
+		case f.clear() && !w.call.belongs():
+			q.recallHeadLocked(now)
+			continue
 		case f.refusedBy != "":
 			q.removeLocked(now, w, q.refuseLocked(now, w.call, &f))
 			continue
@@ -81,7 +84,7 @@ func (q *Queue) admitLocked(now time.Time, f *forecast) *Call {
 	s := q.waiting
 	w := s.head
 	if f.trial || f.wary && q.yieldLocked(now, w.call) {
-		if other := s.root.leastTried(); slices.Equal(other.call.Costs, w.call.Costs) && other.call.Priority == w.call.Priority {
+		if other := s.root.leastTried(); slices.Equal(other.call.Costs, w.call.Costs) && other.call.Priority == w.call.Priority && other.call.belongs() {
 			w = other
 		}
 	}

@@ -71,7 +71,12 @@ func (q *Queue) EnterIf(ctx context.Context, c *Call, current func() bool) error
 	for {
 		alarm := q.serveLocked(now, w)
 		if w.done {
-			if errors.Is(w.err, ErrRecalled) { // which it can be only after it has slept, and so has ended any earlier absence
+			if errors.Is(w.err, ErrRecalled) {
+				if c.absentFrom != nil { // it has not slept since it was last recalled
+					q.unlock()
+					c.EndAbsence()
+					q.lock()
+				}
 				c.absentFrom = q
 			}
 			return w.err

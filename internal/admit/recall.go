@@ -17,12 +17,16 @@ func (q *Queue) Recall() {
 
 func (q *Queue) recallLocked(now time.Time) {
 	for q.waiting != nil {
-		for _, g := range q.gates {
-			g.backlog.absent++
-			g.backlog.awaited = now.Add(recallPatience)
-		}
-		q.removeLocked(now, q.waiting.head, ErrRecalled)
+		q.recallHeadLocked(now)
 	}
+}
+
+func (q *Queue) recallHeadLocked(now time.Time) {
+	for _, g := range q.gates {
+		g.backlog.absent++
+		g.backlog.awaited = now.Add(recallPatience)
+	}
+	q.removeLocked(now, q.waiting.head, ErrRecalled)
 }
 
 // EndAbsence tells the gates that recalled c, if any did, to wait for it no longer. No gate may be locked.

@@ -47,7 +47,7 @@ func (q *Queue) askStores(costs []int64, terms []*constraint.Terms) {
 		head := q.waiting.head // not the one that asked, if that has left or a retry has come
 		head.wake()
 		f := q.forecastLocked(now, head.call, &head.call.Patience, 0)
-		used = lacking == 0 && f.clear() && slices.Equal(head.call.Costs, costs)
+		used = lacking == 0 && f.clear() && slices.Equal(head.call.Costs, costs) && head.call.belongs()
 		switch {
 		case used:
 			c := q.admitLocked(now, &f)

@@ -117,10 +117,12 @@ type Attempt struct {
 	Terms     *Terms  // likewise
 	Receipt   int64   // from the gate's store
 
-	stamp int64 // in a limit's ledger
+	stamp int64 // in a limit's ledger; for a budget, all that had been charged once it was
+	ahead int64 // for a budget, the part of that which must have arrived before it
 
 	pressed bool  // a learned limit held it back
 	paced   bool  // a known rate spaces it from the next
+	stray bool // it did not pass the gate
 	crowd   int32 // the attempts that the knee counted as it was sent, itself included
 
 	pauses    uint64 // begun before it
@@ -152,7 +154,7 @@ type Answer struct {
 
 	Responded  bool      // for a [Limit]: there is a response, so the request has arrived
 	Left       time.Time // for a [Limit]: when the request had its connection, if that is known
-	Correction int64     // for a [Limit]: what to add to the attempt's cost
+	Correction int64     // for a [Limit] or a [Budget]: what to add to the attempt's cost
 }
 
 // An Outcome is an answer on its way down a gate's list of constraints. Each

@@ -23,25 +23,58 @@ type QuotaReading struct {
 // answer can bring news. A quota that is spent is a wait, which it passes to the
 // pause that follows it in the gate's list.
 type Quota struct {
-	Pause *Pause
-	count quotaCount
+	Pause     *Pause
+	Strays    *Strays // may be nil
+	Processes int     // that draw on it; zero: one
+
+	count   quotaCount
+	longest time.Duration // of the resets so far
+	trust   *trust        // nil until the quota has been spent
+	fleet   *fleetCount   // nil without a store
 }
 
 // Check implements [Constraint].
 func (q *Quota) Check(now time.Time, d *Demand) Hold {
-	c := q.count.at(now)
-	if c.resetAt.IsZero() || d.Load.Unanswered == 0 || d.Load.Unanswered+d.Cost <= c.left(now) || now.Before(q.Pause.Until()) {
+	if q.trust.pacing(now) {
+		return q.trust.hold(now)
+	}
+	c, unanswered := q.count.at(now), d.Load.Unanswered+q.Strays.at(now)
+	if c.resetAt.IsZero() || unanswered == 0 || unanswered+d.Cost <= c.left(now) || now.Before(q.Pause.Until()) {
 		return Hold{}
 	}
 	h := Hold{Cause: ByQuota, Until: c.resetAt}
 	if c.refill > 0 {
 		h.Until = Earlier(now.Add(c.refill-now.Sub(c.heard)%c.refill), c.resetAt)
 	}
+	h.Until = q.Strays.reviewBy(now, h.Until)
 	return h
 }
 
 // Charge implements [Constraint].
-func (*Quota) Charge(time.Time, *Attempt) {}
+func (q *Quota) Charge(now time.Time, a *Attempt) {
+	if q.trust.pacing(now) {
+		q.trust.charge(now, q.Processes)
+		a.paced = true
+	}
+}
+
+// Weigh holds an answer against what earlier ones promised, before the gate's constraints
+// take it in. If the host's resets have proved wrong, it takes the quota out of o.
+func (q *Quota) Weigh(now time.Time, a *Attempt, o *Outcome) {
+	r := &o.Quota
+	if !o.HasQuota || !r.Requests || r.Refills || r.Reset < 0 {
+		return
+	}
+	longest := q.longest
+	q.longest = max(longest, r.Reset)
+	if q.trust == nil {
+		if r.Remaining > 0 {
+			return
+		}
+		q.trust = new(trust)
+	}
+	q.trust.weigh(now, a, o, max(r.Limit, q.count.limit, r.Remaining+1), longest)
+}
 
 // Report implements [Constraint].
 func (q *Quota) Report(now time.Time, a *Attempt, o *Outcome) {
@@ -59,20 +92,51 @@ func (q *Quota) Report(now time.Time, a *Attempt, o *Outcome) {
 		return
 	}
 	r := o.Quota
-	if o.Wait > 0 { // it wins over the quota's own reset
+	if o.Throttled && o.Wait > 0 { // it wins over the quota's own reset
 		r.Reset, r.Refills = o.Wait, false
 	}
 	if r.Reset > 0 && !r.Refills {
 		r.Reset = min(r.Reset, OrForever(q.Pause.MaxPause))
+		if a.Receipt > 0 {
+			q.fleet = q.fleet.note(now, r, a)
+		}
+	}
+	if processes := int64(q.Processes); r.Refills && processes > 1 && r.Limit >= 2*processes {
+		r.Remaining, r.Limit = (r.Remaining+processes-1)/processes, r.Limit/processes
 	}
 	untilReset := q.count.note(now, r, a, o.Load.Started)
-	if o.Wait <= 0 && untilReset > 0 {
+	if q.trust.pacing(now) && !o.Throttled {
+		o.Loosened = true
+		return
+	}
+	if o.Accepted && r.Limit > 1 && q.count.windowed && untilReset > 0 {
+		// A sliding window has room again only a turn after its reset.
+		untilReset += min(q.longest/time.Duration(r.Limit), q.longest/50, maxPauseJitter)
+	}
+	if untilReset > o.Wait && (!o.Throttled || o.Wait <= 0) {
 		o.Wait, o.quotaWait = untilReset, true
 	}
 }
 
+// FleetGap returns how far apart all processes must keep their attempts, once the store
+// has admitted so many. It is zero while the quota has room for more. q may be nil.
+func (q *Quota) FleetGap(now time.Time, admissions int64) time.Duration {
+	if q == nil || q.Processes < 2 || q.trust.pacing(now) {
+		return 0
+	}
+	return q.fleet.gap(now, admissions)
+}
+
 // Forget drops the count.
-func (q *Quota) Forget() { q.count = quotaCount{} }
+func (q *Quota) Forget() { q.count, q.fleet = quotaCount{}, nil }
+
+// Limit returns the size of the quota, or zero if that is unknown. q may be nil.
+func (q *Quota) Limit() int64 {
+	if q == nil {
+		return 0
+	}
+	return q.count.limit
+}
 
 // Left returns what is left, or -1 if that is unknown, and the reset if it is known. q may be nil.
 func (q *Quota) Left(now time.Time) (left int64, reset time.Time) {

@@ -21,8 +21,11 @@ type dialect struct {
 	remaining string
 	limit     []string
 	reset     []string
+	namedBy   string // the header that names the bucket
+	bucket    string // its name, where that is fixed
+	unit      string
 	refills   bool // see [Quota.Refills]
-	tokens    bool // it counts tokens, not requests
+	rounded   bool // see [Named.Rounded]
 }
 
 var dialects = [...]dialect{
@@ -33,11 +36,13 @@ var dialects = [...]dialect{
 		remaining: "Ratelimit-Remaining",
 		limit:     []string{"Ratelimit-Limit"},
 		reset:     []string{"Ratelimit-Reset", "Ratelimit-Resettime"},
+		namedBy: "Ratelimit-Name",
 	},
 	{ // GitHub, Discord, Reddit, Atlassian, Mastodon, Docker Hub API, api.data.gov.
 		remaining: "X-Ratelimit-Remaining",
 		limit:     []string{"X-Ratelimit-Limit"},
 		reset:     []string{"X-Ratelimit-Reset-After", "X-Ratelimit-Reset"},
+		namedBy: "X-Ratelimit-Resource",
 	},
 	{ // X, Okta, Zendesk.
 		remaining: "X-Rate-Limit-Remaining",
@@ -45,16 +50,14 @@ var dialects = [...]dialect{
 		reset:     []string{"X-Rate-Limit-Reset"},
 	},
 
-	openAI("Requests"),
-	openAI("Tokens"),
-	openAI("Project-Tokens"),
+	openAI("Requests", "", ""),
+	openAI("Tokens", "", "tokens"),
+	openAI("Project-Tokens", "project", "tokens"),
 
-	{ // Anthropic's token counts are left out: they are rounded, so 0 need not be empty.
-		remaining: "Anthropic-Ratelimit-Requests-Remaining",
-		limit:     []string{"Anthropic-Ratelimit-Requests-Limit"},
-		reset:     []string{"Anthropic-Ratelimit-Requests-Reset"},
-		refills:   true,
-	},
+	anthropic("Requests", ""),
+	anthropic("Tokens", "tokens"),
+	anthropic("Input-Tokens", "input-tokens"),
+	anthropic("Output-Tokens", "output-tokens"),
 
 	{syntax: usedOfSize, remaining: "X-Shopify-Shop-Api-Call-Limit", refills: true},
 
@@ -66,19 +69,30 @@ var dialects = [...]dialect{
 // isEndpoint finds the one dialect with no fixed name: Zendesk appends that of
 // the endpoint. It runs on every header, and the first byte spares most of them a call.
 func isEndpoint(name string) bool {
-	return name != "" && name[0] == 'Z' && strings.HasPrefix(name, "Zendesk-Ratelimit-") && name != zendeskJobs
+	return name != "" && name[0] == 'Z' && strings.HasPrefix(name, zendeskPrefix) && name != zendeskJobs
 }
+
+const zendeskPrefix = "Zendesk-Ratelimit-"
 
 // zendeskJobs looks like an endpoint's quota but counts background jobs. At zero, only new jobs fail.
 const zendeskJobs = "Zendesk-Ratelimit-Inflight-Jobs"
 
-func openAI(unit string) dialect {
+func openAI(name, bucket, unit string) dialect {
 	return dialect{
-		remaining: "X-Ratelimit-Remaining-" + unit,
-		limit:     []string{"X-Ratelimit-Limit-" + unit},
-		reset:     []string{"X-Ratelimit-Reset-" + unit},
-		refills:   true,
-		tokens:    unit != "Requests",
+		remaining: "X-Ratelimit-Remaining-" + name,
+		limit:     []string{"X-Ratelimit-Limit-" + name},
+		reset:     []string{"X-Ratelimit-Reset-" + name},
+		bucket:    bucket, unit: unit, refills: true,
+	}
+}
+
+func anthropic(name, unit string) dialect {
+	prefix := "Anthropic-Ratelimit-" + name
+	return dialect{
+		remaining: prefix + "-Remaining",
+		limit:     []string{prefix + "-Limit"},
+		reset:     []string{prefix + "-Reset"},
+		unit:      unit, refills: true, rounded: unit != "",
 	}
 }
 
@@ -111,7 +125,7 @@ func mayTrigger(name string) bool {
 func ends(name string) byte { return name[0]<<3 ^ name[len(name)-1] }
 
 func (r *reading) dialect(d *dialect, now func() time.Time) {
-	q := Quota{Remaining: unknown, Limit: unknown, Reset: unknown, Refills: d.refills, Requests: !d.tokens}
+	q := Named{Quota{Remaining: unknown, Limit: unknown, Reset: unknown, Refills: d.refills}, r.bucket(d), d.unit, d.rounded}
 	switch d.syntax {
 	case structured:
 		r.structured(r.header[d.remaining], r.header[d.limit[0]])
@@ -133,9 +147,32 @@ func (r *reading) dialect(d *dialect, now func() time.Time) {
 	r.offer(q)
 }
 
+// bucket returns the name of a dialect's bucket. Discord leaves out of its names the
+// channel, guild or webhook that each is counted for, which is in the path.
+func (r *reading) bucket(d *dialect) string {
+	if d.namedBy == "" {
+		return d.bucket
+	}
+	route := r.value("X-Ratelimit-Bucket")
+	if route == "" {
+		return r.value(d.namedBy)
+	}
+	previous := ""
+	for segment := range strings.SplitSeq(r.path, "/") {
+		if previous == "channels" || previous == "guilds" || previous == "webhooks" {
+			if digits(segment) {
+				return route + ":" + segment
+			}
+			break
+		}
+		previous = segment
+	}
+	return route
+}
+
 // endpoint reads a header of the form "total=100; remaining=99; resets=41".
 func (r *reading) endpoint(name string, now func() time.Time) {
-	q := Quota{Remaining: unknown, Limit: unknown, Reset: unknown, Requests: true}
+	q := Named{Quota: Quota{Remaining: unknown, Limit: unknown, Reset: unknown}, Bucket: strings.ToLower(strings.TrimPrefix(name, zendeskPrefix))}
 	for pair := range strings.SplitSeq(r.value(name), ";") {
 		switch key, value, _ := strings.Cut(strings.TrimSpace(pair), "="); key {
 		case "total":

@@ -59,7 +59,7 @@ func TestSignalCases(t *testing.T) {
 					t.Errorf("%s: got %g, %t, want %g", what, got, known, *want)
 				}
 			}
-			q, _ := ReadQuota(h, func() time.Time { return c.Now })
+			q, _ := binding(h, func() time.Time { return c.Now })
 			wait, ok := Wait(c.Status, h, c.Now)
 			if !ok && q.Remaining == 0 {
 				wait, ok = q.Reset, q.Reset != unknown

@@ -1,6 +1,7 @@
 package hint
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/dunglas/httpsfv"
@@ -33,7 +34,7 @@ func (r *reading) list(list httpsfv.List, policies map[string]policy) {
 		reset, ok := natural(params.Get("t"))
 		if remaining != unknown && ok {
 			p := policies[name]
-			r.offer(Quota{Remaining: remaining, Limit: p.limit, Reset: seconds(reset), Requests: !p.otherUnit})
+			r.offer(Named{Quota: Quota{Remaining: remaining, Limit: p.limit, Reset: seconds(reset)}, Bucket: name, Unit: p.unit})
 		}
 	}
 }
@@ -49,14 +50,14 @@ func (r *reading) dictionary(dict *httpsfv.Dictionary) {
 	remaining, remainingOK := get("remaining")
 	reset, resetOK := get("reset")
 	if limitOK && remainingOK && resetOK {
-		r.offer(Quota{Remaining: remaining, Limit: limit, Reset: seconds(reset), Requests: true})
+		r.offer(Named{Quota: Quota{Remaining: remaining, Limit: limit, Reset: seconds(reset)}})
 	}
 }
 
 // The zero policy is that of a quota with none: requests, of unknown limit.
 type policy struct {
 	limit     int64
-	otherUnit bool
+	unit string // empty for requests
 }
 
 // readPolicies reads members of the form "day";q=100;qu="requests", by name.
@@ -72,9 +73,13 @@ func readPolicies(field []string) map[string]policy {
 	for _, member := range list {
 		if name, params, ok := named(member); ok {
 			limit, _ := natural(params.Get("q"))
-			unit, given := params.Get("qu")
-			unitName, _ := text(unit)
-			policies[name] = policy{limit: limit, otherUnit: given && unitName != "requests"}
+			p := policy{limit: limit}
+			if unit, given := params.Get("qu"); given {
+				if unitName, _ := text(unit); unitName != "requests" && unitName != "request" {
+					p.unit = cmp.Or(unitName, "unknown")
+				}
+			}
+			policies[name] = p
 		}
 	}
 	return policies

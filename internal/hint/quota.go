@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math/bits"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,40 +32,63 @@ type Quota struct {
 
 var noQuota = Quota{Remaining: unknown, Reset: unknown}
 
-// ReadQuota returns the quota that binds: the exhausted one that resets last,
-// or else the request quota with least left. It reports false if none gives a
-// remainder or a reset, or if the response came from a cache. It calls now at
-// most once, and only if there is a reset to read.
-func ReadQuota(h http.Header, now func() time.Time) (q Quota, ok bool) {
-	r := reading{header: h, best: noQuota}
-	r.all(now)
-	if r.best == noQuota || r.cached() {
-		return noQuota, false
-	}
-	return r.best, true
+// A Named is a quota, and what the server says that it counts.
+type Named struct {
+	Quota
+	Bucket  string // empty if the server names none
+	Unit    string // empty for requests
+	Rounded bool   // a Remaining of zero need not mean that it is spent
 }
 
-// RefusalReset returns the time until the last reset of the quotas that may
-// have caused a refusal: those that it shows as spent, or gives no count for.
-// It returns zero if there is none, or if the response came from a cache.
-func RefusalReset(h http.Header, now func() time.Time) time.Duration {
-	r := reading{header: h, best: noQuota}
+// Quotas are all that one response shows.
+type Quotas []Named
+
+// ReadQuotas returns the quotas that give a remainder or a reset, or none if the response came from
+// a cache. path is the request's. It calls now at most once, and only if there is a reset to read.
+func ReadQuotas(h http.Header, path string, now func() time.Time) Quotas {
+	r := reading{header: h, path: path}
 	r.all(now)
-	if r.cached() {
-		return 0
+	if len(r.found) == 0 || r.cached() {
+		return nil
 	}
-	return r.refusalReset
+	slices.SortFunc(r.found, func(a, b Named) int {
+		return cmp.Or(strings.Compare(a.Bucket, b.Bucket), strings.Compare(a.Unit, b.Unit), compare(a.Quota, b.Quota))
+	})
+	return r.found
 }
 
-// reading is the search for one response's binding quota. It does not hold
+// Binding returns the quota that binds where all are kept as one: the
+// exhausted one that resets last, or else the request quota with least left.
+func (qs Quotas) Binding() (best Quota, ok bool) {
+	best = noQuota
+	for _, q := range qs {
+		// Tokens or bytes that are left do not tell how many requests they allow.
+		if !q.Rounded && (q.Requests || q.Remaining == 0) && (!ok || compare(q.Quota, best) < 0) {
+			best, ok = q.Quota, true
+		}
+	}
+	return best, ok
+}
+
+// RefusalReset returns the time until the last reset of the quotas that may have
+// caused a refusal: those that are spent, or have no count. It is zero if there is none.
+func (qs Quotas) RefusalReset() (reset time.Duration) {
+	for _, q := range qs {
+		if q.Remaining <= 0 && !q.Rounded {
+			reset = max(reset, q.Reset)
+		}
+	}
+	return reset
+}
+
+// reading is the search for one response's quotas. It does not hold
 // the now function, which would then escape to the heap with the headers.
 type reading struct {
 	header http.Header
+	path   string
 	sent   time.Time // by the server's clock; valid once dated
 	dated  bool
-	best   Quota
-
-	refusalReset time.Duration // see [RefusalReset]
+	found  Quotas
 }
 
 // all offers every quota that the headers name.
@@ -84,20 +108,11 @@ func (r *reading) all(now func() time.Time) {
 
 func (r *reading) cached() bool { return count(r.value("Age")) > 0 }
 
-// offer keeps q if it binds more than the best so far.
-func (r *reading) offer(q Quota) {
-	if q.Remaining == unknown && q.Reset == unknown {
-		return
-	}
-	if q.Remaining == 0 || q.Remaining == unknown {
-		r.refusalReset = max(r.refusalReset, q.Reset)
-	}
-	// Tokens or bytes that are left do not tell how many requests they allow.
-	if !q.Requests && q.Remaining != 0 {
-		return
-	}
-	if r.best == noQuota || compare(q, r.best) < 0 {
-		r.best = q
+// offer keeps q, unless it says nothing.
+func (r *reading) offer(q Named) {
+	if q.Remaining != unknown || q.Reset != unknown {
+		q.Requests = q.Unit == ""
+		r.found = append(r.found, q)
 	}
 }
 

@@ -76,7 +76,7 @@ var quotaCases = []struct {
 func TestReadQuota(t *testing.T) {
 	for _, c := range quotaCases {
 		t.Run(c.name, func(t *testing.T) {
-			if got, ok := ReadQuota(block(c.lines), clock); got != c.want || ok != (c.want != noQuota) {
+			if got, ok := binding(block(c.lines), clock); got != c.want || ok != (c.want != noQuota) {
 				t.Errorf("got %+v, %t, want %+v", got, ok, c.want)
 			}
 		})
@@ -105,7 +105,7 @@ func TestCommonResponsesCostNoAllocation(t *testing.T) {
 		h, reads := block(lines), 0
 		allocs := testing.AllocsPerRun(100, func() {
 			reads = 0
-			ReadQuota(h, func() time.Time { reads++; return now })
+			binding(h, func() time.Time { reads++; return now })
 		})
 		if allocs != 0 || reads != wantReads {
 			t.Errorf("%s: %g allocations and %d clock reads, want 0 and %d", lines, allocs, reads, wantReads)
@@ -124,7 +124,7 @@ func BenchmarkReadQuota(b *testing.B) {
 			h := block(lines)
 			b.ReportAllocs()
 			for b.Loop() {
-				ReadQuota(h, clock)
+				binding(h, clock)
 			}
 		})
 	}
@@ -145,13 +145,13 @@ func FuzzReadQuota(f *testing.F) {
 				h.Set(name, value)
 			}
 		}
-		q, ok := ReadQuota(h, clock)
+		q, ok := binding(h, clock)
 		inRange := unknown <= q.Remaining && q.Remaining <= maxCount && q.Limit <= maxCount &&
 			unknown <= q.Reset && q.Reset <= httpdate.MaxWait
 		if !inRange || ok != (q.Remaining != unknown || q.Reset != unknown) || ok && !q.Requests && q.Remaining != 0 {
 			t.Errorf("%q: got %+v, %t", h, q, ok)
 		}
-		if again, _ := ReadQuota(h, clock); again != q {
+		if again, _ := binding(h, clock); again != q {
 			t.Errorf("%q: got %+v, then %+v", h, q, again)
 		}
 	})
@@ -166,3 +166,5 @@ func BenchmarkHeaderPass(b *testing.B) {
 		}
 	}
 }
+
+func binding(h http.Header, now func() time.Time) (Quota, bool) { return ReadQuotas(h, "", now).Binding() }

@@ -14,25 +14,35 @@ func (h *Host) Answered(c *admit.Call, a *constraint.Answer, at time.Time) const
 	defer h.store.flush()
 	now := h.gate.LockAt(at)
 	defer h.gate.Unlock()
-	o := c.Outcome(a)
+	h.watchLatencyLocked(c)
+	return h.answeredLocked(now, c.Attempt(0), c.Outcome(a))
+}
+
+func (h *Host) answeredLocked(now time.Time, a *constraint.Attempt, o *constraint.Outcome) constraint.News {
 	if h.settings.IgnoreQuota { // the call may have begun under other settings
 		o.HasQuota, o.Reset = false, 0
 	}
-	if h.quota == nil && (o.HasQuota || o.Reset > 0) {
-		h.quota = &constraint.Quota{Pause: h.pauseLocked(now)}
+	if h.quota == nil && h.part.budgetOrNil() == nil && (o.HasQuota || o.Reset > 0) {
+		h.quota = &constraint.Quota{Pause: h.pauseLocked(now), Strays: h.part.straysOrNil(), Processes: h.store.processes()}
 		h.listLocked()
 	}
+	if h.quota != nil {
+		h.quota.Weigh(now, a, o)
+	}
 	if o.Overloaded && h.settings.Adaptive {
-		h.judgeOverloadLocked(now, c.Attempt(0), o)
+		h.judgeOverloadLocked(now, a, o)
 	}
-	if o.Throttled {
+	if o.Throttled || o.Wait > 0 {
 		h.pauseLocked(now)
-		if h.settings.Adaptive && !o.Spent() {
-			h.learnedLocked(now).Judge(now, c.Attempt(0), o)
-		}
 	}
-	h.watchLatencyLocked(c)
-	h.gate.ReportLocked(c.Attempt(0), o)
+	if o.Throttled && h.settings.Adaptive && !o.Spent() {
+		h.learnedLocked(now).Judge(now, a, o)
+	}
+	if a.Strayed() {
+		h.gate.AmendLocked(a, o)
+	} else {
+		h.gate.ReportLocked(a, o)
+	}
 	o.Concurrency = h.belowSetLocked(o.Concurrency)
 	if h.store != nil {
 		h.store.noteAnswerLocked(o)

@@ -22,6 +22,7 @@ type Settings struct {
 	Adaptive        bool // learn the host's rate from its throttles
 	AutoConcurrency bool // find the concurrency at which it starts to queue
 	IgnoreQuota     bool
+	InferScope bool // throttles and quotas may bind only a part of the host
 	BanAfter        int // calls turned away in a row that mean a ban
 	BanPause        time.Duration
 }
@@ -48,6 +49,7 @@ type Host struct {
 	spacing *constraint.Spacing
 	ramp    *constraint.Ramp
 	latency *latencyLimits
+	part *part
 }
 
 // listLocked gives the gate the constraints that exist, in the order in which they
@@ -61,7 +63,9 @@ func (h *Host) listLocked() {
 		}
 	}
 	add(h.quota != nil, h.quota)
+	add(h.part.budgetOrNil() != nil, h.part.budgetOrNil())
 	add(h.pause != nil, h.pause)
+	add(h.part != nil, h.part)
 	add(h.guard.Breaker != nil, &h.guard)
 	add(h.slots.Limit > 0, &h.slots)
 	add(h.store != nil, h.store)
@@ -99,6 +103,9 @@ func (h *Host) Configure(s *Settings) {
 	}
 	if s.BanAfter <= 0 {
 		h.ban = nil
+	}
+	if h.part.budgetOrNil() != nil {
+		h.pauseLocked(now)
 	}
 	if s.IgnoreQuota {
 		h.dropQuotaLocked(now)
@@ -240,6 +247,9 @@ func (h *Host) resumeLocked(now time.Time) {
 	}
 	if h.quota != nil {
 		h.quota.Forget()
+	}
+	if b := h.part.budgetOrNil(); b != nil {
+		b.Forget()
 	}
 	h.gate.ChangedLocked()
 }

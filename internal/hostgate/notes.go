@@ -59,6 +59,10 @@ func (n *sharedNotes) adoptLocked(now time.Time, h *Host, r *fleet.Reply) {
 		n.adoptLessonLocked(now, h, r)
 	}
 	n.known.Lesson = r.Notes.Lesson
+	if note := r.Notes.Parts; note != n.known.Parts && note != "" && h.store.OnParts != nil {
+		h.store.OnParts(note)
+	}
+	n.known.Parts = r.Notes.Parts
 
 	if r.Notes.Ban == "" && h.pause.State(now).Cause == constraint.ByBan {
 		n.unsent.Ban = n.known.Ban // it cannot have expired yet, so the store has lost it

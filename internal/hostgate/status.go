@@ -14,6 +14,7 @@ type Status struct {
 	Rate, SetRate, LearnedRate float64 // the first is the one in force
 	LearnedConcurrency         int
 	QuotaLeft                  int64 // -1 if unknown
+	QuotaLimit int64 // zero if unknown
 	QuotaReset                 time.Time
 
 	Learned bool          // it holds a learned rate, a quota or a ban
@@ -43,6 +44,10 @@ func (h *Host) Status() Status {
 	}
 	s.LearnedConcurrency = h.belowSetLocked(constraint.Lower(h.learned.Concurrency(now), h.latency.concurrency()))
 	s.QuotaLeft, s.QuotaReset = h.quota.Left(now)
+	s.QuotaLimit = h.quota.Limit()
+	if b := h.part.budgetOrNil(); b != nil {
+		s.QuotaLeft, s.QuotaLimit, s.QuotaReset = b.Left(now)
+	}
 	s.Learned = s.QuotaLeft >= 0 || h.learned.Active(now) || h.ban.Rate(now) > 0
 	for _, b := range h.bucketsLocked(new([3]*constraint.Rate)) {
 		s.Debt.FullAt = constraint.Later(s.Debt.FullAt, b.FullAt(now))

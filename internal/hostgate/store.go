@@ -31,6 +31,8 @@ var pauseCauses = map[constraint.Cause]string{constraint.ByPause: "throttled", c
 type Sharing struct {
 	Store fleet.Store
 	Key   fleet.Key
+	// OnParts, if set, is given what other processes tell of the host's parts. The host's gate is locked meanwhile.
+	OnParts func(note string)
 }
 
 // A storeClient ties a Host to the same host in other processes. It is the gate's
@@ -67,6 +69,14 @@ func (s *storeClient) split() int {
 	return max(s.share, 1)
 }
 
+// processes returns how many have lately shared the state. s may be nil.
+func (s *storeClient) processes() int {
+	if s == nil {
+		return 1
+	}
+	return s.seen
+}
+
 // Check implements [constraint.Constraint].
 func (s *storeClient) Check(now time.Time, _ *constraint.Demand) (h constraint.Hold) {
 	if now.Before(s.denial.Until) {
@@ -100,12 +110,23 @@ func (s *storeClient) watchingLocked(now time.Time) bool {
 }
 
 // Acquire implements [admit.Remote]. While the store is down it grants everything, or fails closed.
-func (s *storeClient) Acquire(*admit.Claim) (bool, error) {
+func (s *storeClient) Acquire(claim *admit.Claim) (bool, error) {
+	granted, err := s.acquire(claim)
+	if !granted && claim.Receipt > 0 {
+		s.Return(claim)
+	}
+	return granted, err
+}
+
+// acquire is Acquire, but may decline a grant, whose receipt it then leaves in the claim.
+func (s *storeClient) acquire(claim *admit.Claim) (bool, error) {
 	h := s.host
 	now := h.gate.Lock()
 	settings, x := h.settings, s.beginLocked(now)
 	x.Admit, x.Concurrency, x.Spacing = true, s.slotsLocked(now), h.spacing.Gap()
 	x.Rate, x.Burst = s.wantedLocked(now)
+	spaced := h.quota.FleetGap(now, s.notes.admissions)
+	x.Spacing = max(x.Spacing, spaced)
 	if settings.Jitter > 0 {
 		x.Jitter = rand.N(settings.Jitter)
 	}
@@ -134,7 +155,15 @@ func (s *storeClient) Acquire(*admit.Claim) (bool, error) {
 			s.denial.Cause, s.denial.Share = constraint.ByConcurrency, 1/float64(max(x.Concurrency, 1))
 		}
 	}
-	return reply.Admitted, nil
+	if !reply.Admitted {
+		return false, nil
+	}
+	claim.Receipt = reply.Admissions
+	if gap := h.quota.FleetGap(now, reply.Admissions-1); gap > 0 && spaced == 0 { // the last of the quota may be in flight
+		s.denial = constraint.Hold{Cause: constraint.ByQuota, Until: now.Add(gap)}
+		return false, nil
+	}
+	return true, nil
 }
 
 // slotsLocked returns the lower of the set concurrency and the learned one, or zero if attempts need no slot.
@@ -272,6 +301,9 @@ func (s *storeClient) finishLocked(now time.Time, x *exchange, reply *fleet.Repl
 			h.resumeLocked(now)
 		}
 		s.resumed = reply.Resumed
+	}
+	if h.quota != nil {
+		h.quota.Processes = s.seen
 	}
 	s.adoptPauseLocked(now, reply.Pause)
 	s.notes.countLocked(now, h, &x.Request, reply)

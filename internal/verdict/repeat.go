@@ -12,7 +12,7 @@ func MayRepeat(req *http.Request, resp *http.Response, o Outcome, idempotent boo
 	switch {
 	case !CanRewind(req):
 		return false
-	case o.Unsent, o.Kind == Unprocessed:
+	case o.Unsent, o.Unapplied, o.Kind == Unprocessed:
 		return true
 	case o.Kind == Throttled && TurnedAway(resp): // a 503 may come from a proxy, after the work was done
 		return true
