@@ -24,6 +24,12 @@ type (
 	Cost = transport.Cost
 	// LimitStats describes the count of one Limit. See [transport.LimitStats].
 	LimitStats = transport.LimitStats
+	// Signal is what a response says about pacing. See [transport.Signal].
+	Signal = transport.Signal
+	// Quota is what a response says about one of the server's quotas. See [transport.Quota].
+	Quota = transport.Quota
+	// BucketStats describes a credential or a bucket that a host counts apart. See [transport.BucketStats].
+	BucketStats = transport.BucketStats
 	// Override holds one call's exceptions to its policy. See [transport.Override].
 	Override = transport.Override
 	// Error says why a call was ended, and when to come back. See [transport.Error].

@@ -75,7 +75,13 @@ type Policy struct {
 	// Quota obeys quota headers such as RateLimit and X-RateLimit-Remaining:
 	// what remains is spent, and then calls wait for the reset. The default is On.
 	Quota Switch
-	// Throttled names further responses, of status 400 and up, that mean "slow
+	// InferScope keeps quotas and throttles apart for each credential, and for each bucket that the
+	// server names. With Off, every one of them binds all requests to the host. The default is On.
+	InferScope Switch
+	// Inspect sees every response, 200s too, with s holding what has been read from it, and may change s.
+	// It may read 64 KiB of the body, which is put back. The body of a stream is shown as empty.
+	Inspect func(resp *http.Response, s *Signal)
+	// Throttled, which Inspect replaces, names further responses, of status 400 and up, that mean "slow
 	// down", and the wait if it knows one. It may read 64 KiB of the body, which is put back.
 	Throttled func(*http.Response) (wait time.Duration, ok bool)
 	Blocked   Blocked
@@ -137,6 +143,7 @@ func (p Policy) resolved() Policy {
 		Timeout:     Timeouts{Connect: setting.ConnectTimeout, Write: setting.WriteTimeout, Read: setting.ReadTimeout, Attempt: Off, Total: Off},
 		Adaptive:    On,
 		Quota:       On,
+		InferScope: On,
 		Blocked:     Blocked{After: Off, Pause: setting.BlockedPause},
 		Robots:      Off,
 

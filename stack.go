@@ -44,7 +44,8 @@ func stack(p Policy, limits []ruleLimit, h hooks) (*transport.Route, error) {
 		transport.Concurrency{Limit: slots, MaxQueue: p.MaxQueue},
 		transport.RateLimit{
 			Rate: p.Rate, Burst: p.Burst, Jitter: p.Jitter, MaxWait: p.MaxWait, MaxPause: p.MaxPause,
-			Adaptive: p.Adaptive, AutoConcurrency: p.AutoConcurrency, Quota: p.Quota, Throttled: p.Throttled,
+			Adaptive: p.Adaptive, AutoConcurrency: p.AutoConcurrency, Quota: p.Quota,
+			InferScope: p.InferScope, Inspect: p.Inspect, Throttled: p.Throttled,
 		},
 		p.Timeout,
 		transport.UserAgent(p.UserAgent),

@@ -41,6 +41,7 @@ type stateSettings struct {
 	Retry                 struct{ Budget float64 }
 	Breaker               Breaker
 	Adaptive, Quota       Switch
+	InferScope Switch
 	AutoConcurrency       Switch
 	Blocked               Blocked
 	SplitBy               string
@@ -49,7 +50,7 @@ type stateSettings struct {
 func (p Policy) stateSettings() stateSettings {
 	s := stateSettings{
 		Rate: p.Rate, Burst: p.Burst, Jitter: p.Jitter, MaxPause: p.MaxPause, Concurrency: p.Concurrency, MaxQueue: p.MaxQueue,
-		Breaker: p.Breaker, Adaptive: p.Adaptive, AutoConcurrency: p.AutoConcurrency, Quota: p.Quota, Blocked: p.Blocked,
+		Breaker: p.Breaker, Adaptive: p.Adaptive, AutoConcurrency: p.AutoConcurrency, Quota: p.Quota, InferScope: p.InferScope, Blocked: p.Blocked,
 	}
 	s.Retry.Budget, s.Breaker.Wait = p.Retry.Budget, 0
 	if p.SplitBy != nil {

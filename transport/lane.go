@@ -21,7 +21,7 @@ type lane struct {
 	users atomic.Int32
 	key   laneKey
 
-	// These have an element for each gate. The first gate is the host's, for which they are empty.
+	// These have an element for each gate. The first gates are those of the host and its parts, for which they are empty.
 	counts []*hosts.Entry[count]
 	limits []*ruleLimit
 	terms  []*constraint.Terms
@@ -34,6 +34,7 @@ type laneKey struct {
 	addresses string // likewise
 	free      string // so that a call does not wait behind others for a limit under which it costs nothing
 	breaker   *breaker.Breaker
+	parts parts.Plan
 }
 
 // spareLanes is how many lanes a state may keep that no call is using.
@@ -73,8 +74,9 @@ func newLane(key laneKey, s *queueState, c *call) *lane {
 			usages[limit.id(owner)] = &usage{limit, owner, request, c.epoch.number}
 		}
 	}
-	l := &lane{key: key, counts: []*hosts.Entry[count]{nil}, limits: []*ruleLimit{nil}, terms: []*constraint.Terms{nil}}
-	var gates []*admit.Gate
+	gates := key.parts.Gates()
+	n := 1 + len(gates)
+	l := &lane{key: key, counts: make([]*hosts.Entry[count], n), limits: make([]*ruleLimit, n), terms: make([]*constraint.Terms, n)}
 	for _, id := range slices.Sorted(maps.Keys(usages)) {
 		held, u := t.counts.Acquire(id), usages[id]
 		held.Value.use(u)
@@ -99,8 +101,10 @@ func (ls *lanes) dropIdleLocked(t *table) {
 			kept[key] = l
 			continue
 		}
-		for _, held := range l.counts[1:] {
-			t.counts.Release(held, now)
+		for _, held := range l.counts {
+			if held != nil {
+				t.counts.Release(held, now)
+			}
 		}
 	}
 	ls.byKey, ls.sweepAt = kept, 2*len(kept)+spareLanes
@@ -115,6 +119,27 @@ func (ls *lanes) recall(except *breaker.Breaker) {
 			l.Recall()
 		}
 	}
+}
+
+// recallGuesses has the calls find their lane again whose buckets are only guessed.
+func (ls *lanes) recallGuesses() {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for key, l := range ls.byKey {
+		if key.parts.Guessed() {
+			l.Recall()
+		}
+	}
+}
+
+var noParts parts.Plan
+
+// plan returns the parts of the host that the lane passes. l may be nil.
+func (l *lane) plan() *parts.Plan {
+	if l == nil {
+		return &noParts
+	}
+	return &l.key.parts
 }
 
 // limit returns the limit of the gate with the given index, and its count. They are nil for another kind of gate. l may be nil.

@@ -79,6 +79,7 @@ func (q *queue) enter(ctx context.Context, c *call) (e *queueEntry, stop result)
 		}
 
 		c.state().setWaiting(c, true)
+		e.Belongs = func() bool { return e.planHolds(c) }
 		err := e.queue().EnterIf(ctx, &e.Call, func() bool { return c.router.epoch.Load().number == epoch }) // a later update will recall it
 		c.state().setWaiting(c, false)
 		e.logWaits(c)
@@ -86,7 +87,7 @@ func (q *queue) enter(ctx context.Context, c *call) (e *queueEntry, stop result)
 		switch {
 		case err == nil:
 			return e, stop
-		case errors.Is(err, admit.ErrRecalled) || e.refusedAmiss(c, err):
+		case errors.Is(err, admit.ErrRecalled) || e.refusedAmiss(c, err) || isRefusal && !e.planHolds(c):
 		case isRefusal:
 			return e, refused(c, refusal, e.lane)
 		default:
@@ -158,6 +159,9 @@ type queueEntry struct {
 	lane    *lane            // that it uses there; nil for the host's own queue
 	slot    admit.Slot       // set while the call, and not a response body, has a slot to free
 	failed  bool             // the breaker has counted a failure of this call
+
+	identified bool // credential is set
+	credential string
 }
 
 func (e *queueEntry) queue() *admit.Queue {

@@ -14,6 +14,8 @@ type queueState struct {
 	host    hostgate.Host
 	breaker breaker.Breaker
 	lanes   atomic.Pointer[lanes] // made on first use
+	parts atomic.Pointer[parts.Set] // likewise
+	settings atomic.Pointer[hostgate.Settings]
 
 	cutsBodies atomic.Bool             // the latest body that was judged was cut
 	observe    atomic.Pointer[Observe] // hears what bodies do to the breaker after their calls
@@ -24,11 +26,12 @@ func (s *queueState) configure(q *queue, observe *Observe) {
 	s.observe.Store(observe)
 	s.breaker.Configure(q.breaker)
 	s.host.Configure(q.limits)
+	s.configureParts(q.limits)
 }
 
 // lane returns the lane for a key, which the caller must release, or nil if the host's own queue will do.
 func (s *queueState) lane(key laneKey, c *call) *lane {
-	if key.limits == nil && key.breaker == &s.breaker {
+	if key.limits == nil && key.breaker == &s.breaker && key.parts == (parts.Plan{}) {
 		return nil
 	}
 	if s.lanes.Load() == nil {

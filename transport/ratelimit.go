@@ -48,7 +48,13 @@ type RateLimit struct {
 	// Quota obeys quota headers: what remains is spent, and then the host is
 	// paused until the reset. A 403 with an exhausted quota is a throttle. The default is On.
 	Quota Switch
-	// Throttled names further responses, of status 400 and up, that mean "slow
+	// InferScope keeps quotas and throttles apart for each credential, and for each bucket that the
+	// host names. With Off, every one of them binds all requests. The default is On.
+	InferScope Switch
+	// Inspect sees every response, with s holding what has been read from it, and may change s. It may
+	// read 64 KiB of the body, which is put back. The body of a stream is shown as empty.
+	Inspect func(resp *http.Response, s *Signal)
+	// Throttled, which Inspect replaces, names further responses, of status 400 and up, that mean "slow
 	// down", and the wait if it knows one, which never shortens the server's.
 	// It may read 64 KiB of the body, which is put back.
 	Throttled func(*http.Response) (wait time.Duration, ok bool)
@@ -59,7 +65,7 @@ func (l RateLimit) over(next step, b *builder) step {
 	q.limits.Rate, q.limits.Burst, q.limits.Jitter = constraint.LimitOrZero(float64(l.Rate)), l.Burst, l.Jitter
 	q.limits.MaxPause = cmp.Or(l.MaxPause, setting.MaxPause)
 	q.limits.Adaptive, q.limits.IgnoreQuota = l.Adaptive != Off, l.Quota == Off
-	q.limits.AutoConcurrency = l.AutoConcurrency == On
+	q.limits.AutoConcurrency, q.limits.InferScope = l.AutoConcurrency == On, l.InferScope != Off
 	q.next = &rateStep{l, b.baseDelay, q, q.next}
 	b.paced = q
 	return q
@@ -76,38 +82,44 @@ type rateStep struct {
 
 func (s *rateStep) roundTrip(c *call, req *http.Request) (r result) {
 	var answer constraint.Answer // which says nothing, if there is a panic or no response
-	admitted := c.binding        // a queue beneath may move the call
-	defer func() { s.report(c, admitted, &r, &answer) }()
+	var quotas hint.Quotas
+	admitted := c.binding // a queue beneath may move the call
+	defer func() { s.report(c, admitted, &r, &answer, quotas) }()
 	r = s.next.roundTrip(c, req)
 	answer.TimedOut, answer.Expired = r.Kind == verdict.Timeout, r.Kind == verdict.Abandoned && c.misses(0)
 	if r.err == nil {
-		s.read(c, &r, &answer)
+		quotas = s.read(c, &r, &answer)
 	}
 	return r
 }
 
-// read fills in a from the response, and may find that it is a throttle after all.
-func (s *rateStep) read(c *call, r *result, a *constraint.Answer) {
+// read fills in a from the response and returns its quotas. It may find that it is a throttle after all.
+func (s *rateStep) read(c *call, r *result, a *constraint.Answer) (quotas hint.Quotas) {
 	resp := r.resp
-	obeyQuota := s.Quota != Off && len(resp.Header) > 0
-	if obeyQuota {
-		quota, ok := hint.ReadQuota(resp.Header, time.Now)
-		a.Quota, a.HasQuota = constraint.QuotaReading(quota), ok && quota.Remaining >= 0
+	if s.Quota != Off && len(resp.Header) > 0 {
+		quotas = hint.ReadQuotas(resp.Header, c.req.URL.Path, time.Now)
 	}
+	binding, _ := quotas.Binding()
 	// Only a response that could pause the host is always checked for being a replay.
-	if clock := &c.state().clock; resp.StatusCode < 400 && (!a.HasQuota || a.Quota.Remaining > 0) {
+	if clock := &c.state().clock; resp.StatusCode < 400 && binding.Remaining != 0 {
 		clock.Sample(c.host, resp.Header, r.at)
 	} else if lag := clock.Lag(c.host, resp.Header, r.at); lag > 0 {
-		obeyQuota, a.HasQuota = false, false
-		r.Wait = max(r.Wait-lag, 0)
+		quotas, r.Wait = nil, max(r.Wait-lag, 0)
 	}
-	if a.HasQuota && a.Quota.Remaining == 0 && verdict.TurnedAway(resp) {
+	if quotas != nil && binding.Remaining == 0 && verdict.TurnedAway(resp) {
 		c.log.revise(r, verdict.Throttled)
 	}
 	if s.Throttled != nil && resp.StatusCode >= 400 {
-		if wait, ok := peek(resp, s.Throttled); ok {
-			c.log.revise(r, verdict.Throttled)
-			a.MinWait = wait
+		peek.At(resp, func(shown *http.Response) {
+			if wait, ok := s.Throttled(shown); ok {
+				c.log.revise(r, verdict.Throttled)
+				a.MinWait = wait
+			}
+		})
+	}
+	if s.Inspect != nil {
+		if quotas, a.Wait = inspect(c, r, quotas, s.Inspect); s.Quota == Off {
+			quotas = nil
 		}
 	}
 	a.Accepted, a.Step = r.Kind == verdict.Answered, s.firstPause
@@ -115,22 +127,32 @@ func (s *rateStep) read(c *call, r *result, a *constraint.Answer) {
 	if r.Kind == verdict.Throttled {
 		a.Throttled, a.Wait = true, r.Wait
 		r.Wait, r.Paused = max(r.Wait, a.MinWait), true
-		if obeyQuota {
-			a.Reset = hint.RefusalReset(resp.Header, time.Now)
-		}
 	}
+	return quotas
 }
 
-func (s *rateStep) report(c *call, admitted binding, r *result, a *constraint.Answer) {
+func (s *rateStep) report(c *call, admitted binding, r *result, a *constraint.Answer, quotas hint.Quotas) {
 	at := r.at
-	if at.IsZero() || s.Throttled != nil { // the hook may have taken a while
+	if at.IsZero() || s.Throttled != nil || s.Inspect != nil { // a hook may have taken a while
 		at = time.Now()
 	}
 	e := c.entry(s.queue)
+	if e.lane != nil || len(quotas) > 0 || a.Throttled || a.Wait > 0 || e.state.parts.Load() != nil {
+		v := e.shareOut(c, r, *a, quotas, at) // first, since the host's gate wakes the calls that wait
+		for _, news := range v.News {
+			announce(c, admitted, r, news)
+		}
+		*a = v.Host
+	}
 	news := e.state.host.Answered(&e.Call, a, at)
 	if r.PushedBack = news.PushedBack; news.PushedBack && news.Heeded {
 		c.log.revise(r, verdict.Throttled)
 	}
+	announce(c, admitted, r, news)
+}
+
+// announce passes on what an answer has changed at one gate.
+func announce(c *call, admitted binding, r *result, news constraint.News) {
 	if news.Grew {
 		c.router.pauseGrew(c, admitted)
 	}
@@ -148,19 +170,4 @@ func pauseName(cause constraint.Cause) string {
 		return verdict.Throttled.Cause()
 	}
 	return string(cause)
-}
-
-// peek shows resp to look, and puts back what it reads of the body.
-func peek(resp *http.Response, look func(*http.Response) (time.Duration, bool)) (time.Duration, bool) {
-	var seen bytes.Buffer
-	body, shown := resp.Body, *resp
-	shown.Body = io.NopCloser(io.TeeReader(io.LimitReader(body, maxKept), &seen))
-	wait, ok := look(&shown)
-	if seen.Len() > 0 {
-		resp.Body = struct {
-			io.Reader
-			io.Closer
-		}{io.MultiReader(&seen, body), body}
-	}
-	return wait, ok
 }

@@ -163,7 +163,7 @@ func (r *Router) Stats() Stats {
 			continue // it only holds a robots.txt
 		}
 		h.Tenant = r.label(h.Tenant)
-		stats.Hosts = append(stats.Hosts, h)
+		stats.Hosts, stats.Buckets = append(stats.Hosts, h), append(stats.Buckets, r.bucketStats(s, &h)...)
 		stats.Total.add(&h)
 	}
 	stats.Limits = r.limitStats()

@@ -124,7 +124,7 @@ func lastEnds(handovers []handover) (paused, all time.Time) {
 
 func (s *state) handovers() (all []handover) {
 	for _, q := range s.queueStates() {
-		status := q.host.Status()
+		status := q.status()
 		all = append(all, handover{status.Pause, status.Debt})
 	}
 	return all
@@ -156,6 +156,7 @@ func (s *state) resume() {
 	for _, q := range s.queueStates() {
 		q.breaker.Reset()
 		q.host.Resume()
+		q.parts.Load().Resume()
 	}
 }
 
@@ -179,9 +180,10 @@ func (s *state) worth(now time.Time) hosts.Worth {
 	add(s.robots.Holds(now), worthRobotsFiles)
 	for _, q := range s.queueStates() {
 		status := q.host.Status()
-		add(status.InFlight > 0 || !status.Pause.Until.IsZero(), hosts.Pinned)
+		paused, learned := q.parts.Load().Worth(now)
+		add(status.InFlight > 0 || !status.Pause.Until.IsZero() || paused, hosts.Pinned)
 		add(!status.Debt.Until().IsZero(), worthSpentTokens)
-		add(status.Learned, worthLessons)
+		add(status.Learned || learned, worthLessons)
 		if until, open := q.breaker.Concern(); now.Sub(until) < hosts.IdleLife {
 			add(true, worthSetbacks)
 			add(open, worthOpenBreaker)

@@ -20,6 +20,8 @@ type Stats struct {
 	Hosts []HostStats
 	// Limits has an entry for each count of each limit, the narrowest scope first.
 	Limits []LimitStats
+	// Buckets has an entry for each credential and bucket that has a quota, a pause or a learned limit, in the order of Hosts.
+	Buckets []BucketStats
 }
 
 // HostStats describes one state. It holds no userinfo, query string or header value, and may gain fields.
@@ -117,7 +119,7 @@ func statsOf(s *state, now time.Time) HostStats {
 	h.Host, h.Group, h.Tenant = key.Name, key.Group, key.Tenant
 	h.setCounts(s.meter.Read(now))
 	for _, q := range s.queueStates() {
-		h.addGate(q.host.Status())
+		h.addGate(q.status())
 		h.addBreaker(&q.breaker, now)
 	}
 	return h

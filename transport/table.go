@@ -81,12 +81,12 @@ func (t *table) named(name string) []*state {
 
 // newQueueState makes a state's part for the queue with the given index, with any debt that an evicted one left.
 func (t *table) newQueueState(key string, q *queue, observe *Observe) *queueState {
+	s := new(queueState)
 	var sharing *hostgate.Sharing
 	if t.store != nil {
-		sharing = &hostgate.Sharing{Store: t.store, Key: splitKey(key)}
+		sharing = &hostgate.Sharing{Store: t.store, Key: splitKey(key), OnParts: func(note string) { s.partSet().Adopt(note) }}
 		sharing.Key.Tenant += queueSuffix(q.index)
 	}
-	s := new(queueState)
 	s.host.Init(&s.breaker, sharing)
 	s.configure(q, observe)
 	if gapEnd, fullAt, ok := t.debts.Take(key + tenantMark + queueSuffix(q.index)); ok {

@@ -165,9 +165,9 @@ const (
 	maxFieldLen  = 4096
 	maxScalarLen = 64
 
-	// maxCount is the largest Structured Field integer. Counts saturate there,
+	// MaxCount is the largest Structured Field integer. Counts saturate there,
 	// which leaves room to add to them.
-	maxCount = 999_999_999_999_999
+	MaxCount = 999_999_999_999_999
 )
 
 // count reads the unsigned number that starts a value, rounded down: "76",
@@ -182,7 +182,7 @@ func count(s string) int64 {
 	}
 	var n int64
 	for _, c := range []byte(whole) {
-		n = min(n*10+int64(c-'0'), maxCount)
+		n = min(n*10+int64(c-'0'), MaxCount)
 	}
 	return n
 }

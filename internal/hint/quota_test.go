@@ -65,7 +65,7 @@ var quotaCases = []struct {
 	{"limit alone", `X-RateLimit-Limit: 60`, noQuota},
 	{"fresh from a cache", `Age: 0 | X-RateLimit-Remaining: 8`, window(8, -1, -1)},
 	{"ancient", `Age: 99999999999999999999999 | X-RateLimit-Remaining: 8`, noQuota},
-	{"count saturates", `X-RateLimit-Remaining: 18446744073709551616`, window(maxCount, -1, -1)},
+	{"count saturates", `X-RateLimit-Remaining: 18446744073709551616`, window(MaxCount, -1, -1)},
 	{"exponent", `X-RateLimit-Remaining: 1.0e3`, noQuota},
 	{"long count", `X-RateLimit-Remaining: ` + strings.Repeat("0", maxScalarLen+1), noQuota},
 	{"long reset", `X-RateLimit-Reset: ` + strings.Repeat("1s", maxScalarLen), noQuota},
@@ -146,7 +146,7 @@ func FuzzReadQuota(f *testing.F) {
 			}
 		}
 		q, ok := binding(h, clock)
-		inRange := unknown <= q.Remaining && q.Remaining <= maxCount && q.Limit <= maxCount &&
+		inRange := unknown <= q.Remaining && q.Remaining <= MaxCount && q.Limit <= MaxCount &&
 			unknown <= q.Reset && q.Reset <= httpdate.MaxWait
 		if !inRange || ok != (q.Remaining != unknown || q.Reset != unknown) || ok && !q.Requests && q.Remaining != 0 {
 			t.Errorf("%q: got %+v, %t", h, q, ok)

@@ -120,3 +120,11 @@ func (h *Host) ShareParts(note string) {
 		h.store.notes.unsent.Parts, h.store.notes.known.Parts = note, note
 	}
 }
+
+// Sharing returns where the host's limits are shared, or nil.
+func (h *Host) Sharing() *Sharing {
+	if h.store == nil {
+		return nil
+	}
+	return &h.store.Sharing
+}
