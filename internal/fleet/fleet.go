@@ -4,7 +4,7 @@ package fleet
 
 import "time"
 
-// A Store keeps the shared part of each state. Its methods are safe for
+// A Store keeps the shared part of each state, and the count of each limit. Its methods are safe for
 // concurrent use, and return within a short time whatever becomes of the store.
 type Store interface {
 	// Check reports bad settings.
@@ -32,6 +32,9 @@ type Key struct {
 // A Request is one process's side of an exchange.
 type Request struct {
 	Key Key
+
+	// Count, if set, makes this a request about a limit's count. Of the other fields, only Admit then applies.
+	Count *Count
 
 	// Admit asks for one attempt within these limits, where zero is none.
 	Admit       bool
@@ -84,6 +87,8 @@ type Reply struct {
 	Notes       Notes
 	Admissions  int64 // by all processes, this one included; it may start again from zero
 	SinceLesson int64 // those of them since Lesson was written
+
+	Count CountReply // if the request had a Count
 }
 
 // Down reports whether the store could not serve this state.
