@@ -35,6 +35,14 @@ type health struct {
 // try runs op unless Redis is known to be down, and returns the count of
 // outages with the error. If op ends only after the timeout, late is run then.
 func (s *store) try(key fleet.Key, op func(context.Context) error, late func()) (uint64, error) {
+	return s.tryOrProbe(op, late, func(ctx context.Context) error {
+		_, err := s.exchange(ctx, s.newID(), fleet.Request{Key: key})
+		return err
+	})
+}
+
+// tryOrProbe is try for any keys. If op begins an outage, check is run on them until that ends.
+func (s *store) tryOrProbe(op func(context.Context) error, late func(), check func(context.Context) error) (uint64, error) {
 	h := &s.health
 	h.mu.Lock()
 	outage, err, down := h.outage, h.err, h.probing && h.err != nil
@@ -54,7 +62,7 @@ func (s *store) try(key fleet.Key, op func(context.Context) error, late func()) 
 		h.noteLocked(err)
 		if h.err != nil && !h.probing {
 			h.probing, h.wanted = true, time.Now()
-			go s.probe(key)
+			go s.probe(check)
 		}
 	}
 	if isOutage(err) {
@@ -104,13 +112,10 @@ func (s *store) within(op func(context.Context) error, late func()) error {
 }
 
 // probe waits for Redis to serve the key that failed: a PING would not show a read-only replica or one dead shard.
-func (s *store) probe(key fleet.Key) {
+func (s *store) probe(check func(context.Context) error) {
 	for h, done := &s.health, false; !done; {
 		time.Sleep(probeEvery)
-		err := s.within(func(ctx context.Context) error {
-			_, err := s.exchange(ctx, s.newID(), fleet.Request{Key: key})
-			return err
-		}, nil)
+		err := s.within(check, nil)
 		h.mu.Lock()
 		h.noteLocked(err)
 		done = h.err == nil || errors.Is(err, redis.ErrClosed) || time.Since(h.wanted) > probeFor

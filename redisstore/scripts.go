@@ -20,6 +20,7 @@ var (
 	releaseScript  = script("release.lua")
 	renewScript    = script("renew.lua")
 	resumeScript   = script("state.lua", "resume.lua")
+	countScript    = script("ledger.lua", "count.lua")
 	indexScript    = script("index.lua")
 )
 

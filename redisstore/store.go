@@ -3,7 +3,8 @@
 //	cfg.Store = redisstore.New(rdb, redisstore.Options{})
 //
 // All processes with the same Redis and prefix then share each state's rate,
-// concurrency, pause, ban and learned rate. Breakers stay local, so that one
+// concurrency, pause, ban and learned rate, and the count of each
+// of the policy's Limits. Breakers stay local, so that one
 // machine's bad network cannot cut off the rest. While Redis is down, each
 // process goes on at its share of the limits.
 package redisstore
@@ -75,6 +76,9 @@ func (s *store) Check() error {
 func (s *store) newID() string { return s.owner + ":" + strconv.FormatUint(s.ids.Add(1), 36) }
 
 func (s *store) Exchange(req fleet.Request) (reply fleet.Reply) {
+	if req.Count != nil {
+		return s.exchangeCount(req.Count, req.Admit)
+	}
 	id := s.newID()
 	var got fleet.Reply
 	outage, err := s.try(req.Key, func(ctx context.Context) (err error) {
@@ -86,7 +90,7 @@ func (s *store) Exchange(req fleet.Request) (reply fleet.Reply) {
 		}
 	})
 	if err != nil {
-		return fleet.Reply{Outage: outage, Err: err, Closed: s.FailClosed, Processes: cmp.Or(s.health.processes(), s.Processes)}
+		return s.failure(outage, err)
 	}
 	if s.evictions.lostLately() { // a count that is too low would leave each process too large a share in an outage
 		got.Processes = max(got.Processes, s.health.processes(), s.Processes)
@@ -97,6 +101,11 @@ func (s *store) Exchange(req fleet.Request) (reply fleet.Reply) {
 	}
 	got.Outage = outage
 	return got
+}
+
+// failure returns the reply to a request that Redis has not served.
+func (s *store) failure(outage uint64, err error) fleet.Reply {
+	return fleet.Reply{Outage: outage, Err: err, Closed: s.FailClosed, Processes: cmp.Or(s.health.processes(), s.Processes)}
 }
 
 func (s *store) exchange(ctx context.Context, id string, r fleet.Request) (fleet.Reply, error) {

@@ -20,6 +20,7 @@ type Cost map[string]int64
 // Call settle once the real cost is known, to give back what was not used or to charge the
 // rest. That is optional. It corrects the latest attempt that was made with the
 // context, so give each call its own. It does nothing if none was made, and ignores a negative number.
+// With a [Store], it returns once the store has been told or has timed out.
 func WithCost(ctx context.Context, estimate Cost) (_ context.Context, settle func(actual Cost)) {
 	b := &bill{estimate: maps.Clone(estimate)}
 	return context.WithValue(ctx, billKey{}, b), b.settle
@@ -43,15 +44,23 @@ type item struct {
 }
 
 func (b *bill) settle(actual Cost) {
+	for _, n := range b.correct(actual) {
+		n.gate.Flush()
+	}
+}
+
+// correct charges the actual cost in this process, and returns the counts that this has changed.
+func (b *bill) correct(actual Cost) (changed []*count) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for i := range b.items {
 		it := &b.items[i]
 		if cost := min(actual[it.unit], constraint.MaxCost); cost >= 0 && cost != it.attempt.Cost {
 			it.count.gate.Correct(&it.attempt, cost-it.attempt.Cost)
-			it.attempt.Cost = cost
+			it.attempt.Cost, changed = cost, append(changed, it.count)
 		}
 	}
+	return changed
 }
 
 // A price is the cost of a call, which is worked out when it is first needed.

@@ -36,7 +36,7 @@ func (q *Queue) serveLocked(now time.Time, w *waiter) time.Time {
 			f.cause = constraint.ByStore
 			if !q.asking {
 				q.asking = true
-				go q.askStores(w.call.Costs, w.call.Terms)
+				go q.askStores(w.call.Costs, w.call.Terms, w.call.Patience)
 			}
 		}
 		return constraint.Earlier(q.parkLocked(now, &f), constraint.Earlier(s.sweepAt, f.review))

@@ -26,17 +26,18 @@ type Remote interface {
 
 // A Claim is what one attempt asks of one gate's store.
 type Claim struct {
-	Cost    int64
-	Terms   *constraint.Terms
-	Receipt int64 // Acquire may set it, for Return or the attempt's record
+	Cost     int64
+	Terms    *constraint.Terms
+	Patience constraint.Patience
+	Receipt  int64 // Acquire may set it, for Return or the attempt's record
 }
 
 // askStores gets the head admitted by the stores, if it can. It has a goroutine
 // of its own, so that the head stays free to give up.
-func (q *Queue) askStores(costs []int64, terms []*constraint.Terms) {
+func (q *Queue) askStores(costs []int64, terms []*constraint.Terms, patience constraint.Patience) {
 	asked, claims := &Call{Costs: costs, Terms: terms}, make([]Claim, len(q.gates))
 	for i := range claims {
-		claims[i] = Claim{Cost: asked.cost(i), Terms: asked.terms(i)}
+		claims[i] = Claim{Cost: asked.cost(i), Terms: asked.terms(i), Patience: patience}
 	}
 	lacking, err := acquire(q.gates, claims)
 

@@ -130,6 +130,9 @@ func (a *Attempt) Begin(call uint64, now time.Time, cost int64) {
 	a.Call, a.SentAt, a.Cost, a.paced = call, now, cost, false
 }
 
+// CountsFrom returns the time from which a [Limit] counts the attempt.
+func (a *Attempt) CountsFrom() time.Time { return time.Unix(0, a.stamp) }
+
 // An Answer is what the host said to an attempt. The zero value says nothing of the pace.
 type Answer struct {
 	Accepted   bool

@@ -84,7 +84,7 @@ func (l *Ledger) Add(now time.Time, t *Terms, cost int64) int64 {
 		l.Entries, l.Total = slices.Delete(l.Entries, 0, n), l.Total-expired
 	}
 	l.Bucket.take(now.UnixNano(), t, cost)
-	stamp := stampOf(now.Add(t.Margin()), t)
+	stamp := t.Stamp(now)
 	l.change(stamp, cost)
 	return stamp
 }
@@ -139,6 +139,9 @@ func (l *Ledger) change(stamp, by int64) int64 {
 	l.Total += by
 	return by
 }
+
+// Stamp returns the stamp that [Ledger.Add] gives an attempt that leaves at the given time.
+func (t *Terms) Stamp(sent time.Time) int64 { return stampOf(sent.Add(t.Margin()), t) }
 
 func stampOf(at time.Time, t *Terms) int64 {
 	stamp := at.UnixNano()

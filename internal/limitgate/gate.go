@@ -16,6 +16,7 @@ type Gate struct {
 	admit.Gate // its lock guards what follows
 
 	limit   constraint.Limit
+	store   *storeClient      // nil unless the count is shared
 	terms   *constraint.Terms // the latest
 	waited  time.Duration
 	refused int64
@@ -24,6 +25,10 @@ type Gate struct {
 // Init readies a new gate. If store is not nil, the count is shared there under id.
 func (g *Gate) Init(store fleet.Store, id string) {
 	g.Constraints = []constraint.Constraint{&g.limit}
+	if store != nil {
+		g.store = newStoreClient(g, store, id)
+		g.Remote, g.Constraints = g.store, append(g.Constraints, g.store)
+	}
 }
 
 // SetTerms gives the terms by which the gate describes itself.
@@ -36,15 +41,25 @@ func (g *Gate) SetTerms(t *constraint.Terms) {
 // Answered tells what came of an attempt at the given time. o needs only Responded and Correction.
 func (g *Gate) Answered(a *constraint.Attempt, o *constraint.Outcome, at time.Time) {
 	g.LockAt(at)
-	defer g.Unlock()
 	g.ReportLocked(a, o)
+	g.Unlock()
+	if o.Correction != 0 {
+		g.Flush()
+	}
 }
 
-// Correct adds to the cost of an attempt that has been answered, or takes from it.
+// Correct adds to the cost of an attempt that has been answered, or takes from it. Call [Gate.Flush] next.
 func (g *Gate) Correct(a *constraint.Attempt, by int64) {
 	g.Lock()
 	defer g.Unlock()
 	g.AmendLocked(a, &constraint.Outcome{Answer: constraint.Answer{Correction: by}})
+}
+
+// Flush tells the store of any corrections, and waits for its answer.
+func (g *Gate) Flush() {
+	if g.store != nil {
+		g.store.flush()
+	}
 }
 
 // NoteWait counts time for which the limit held a call back.
