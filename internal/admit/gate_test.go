@@ -164,7 +164,7 @@ func TestCallHeldAtANarrowGateDelaysNoneOutsideIt(t *testing.T) {
 	})
 }
 
-func TestQueuesPassASharedGateOldestFirst(t *testing.T) {
+func TestQueuesTakeTurnsAtASharedGate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		wide := gateWith(rateOf(1, 1))
 		a, b := queueAt(gateWith(), wide), queueAt(gateWith(), wide)
@@ -173,8 +173,8 @@ func TestQueuesPassASharedGateOldestFirst(t *testing.T) {
 			entries = append(entries, enter(t.Context(), q, Call{}))
 			time.Sleep(time.Millisecond)
 		}
-		for i, e := range entries {
-			e.wantAdmitted(t, time.Duration(i)*(time.Second-time.Millisecond))
+		for i, turn := range []time.Duration{0, 1, 2, 3, 5, 4, 6, 7} {
+			entries[i].wantAdmitted(t, turn*time.Second-time.Duration(i)*time.Millisecond)
 		}
 	})
 }

@@ -6,7 +6,7 @@ import (
 )
 
 func TestSlotsCountCostInFlightAndAhead(t *testing.T) {
-	full := Hold{Cause: ByConcurrency}
+	full := Hold{Cause: ByConcurrency, Share: 1.0 / 3}
 	for _, c := range []struct {
 		limit, inFlight, ahead, cost int64
 		want                         Hold
