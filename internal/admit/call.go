@@ -26,6 +26,8 @@ type Call struct {
 
 	forkAge *atomic.Uint64 // the age of the first of its forks to arrive; nil unless it was forked without one
 
+	absentFrom *Queue // that has recalled it, until it has a place again
+
 	first constraint.Attempt // at the first gate
 	more  []constraint.Attempt
 
@@ -65,7 +67,7 @@ func (c *Call) Outcome(a *constraint.Answer) *constraint.Outcome {
 func (c *Call) SetBreaker(b constraint.Breaker) { c.demand.Breaker, c.first.Breaker = b, b }
 
 // Move readies c for another queue, where it keeps its age and nothing else.
-func (c *Call) Move() { *c = Call{age: c.age, forkAge: c.forkAge} }
+func (c *Call) Move() { *c = Call{age: c.age, forkAge: c.forkAge, absentFrom: c.absentFrom} }
 
 // Clone returns a call that has c's standing and shares no memory with it.
 func (c *Call) Clone() Call {

@@ -61,6 +61,9 @@ func (q *Queue) forecastLocked(now time.Time, c *Call, p *constraint.Patience, a
 				d.From = constraint.Later(d.From, headBound(now, each, d, h.Bound))
 			}
 		}
+		if b := g.backlog; b != nil && b.absent > 0 && f.clear() && !p.NoWait && now.Before(b.awaited) {
+			f.gate, f.cause, f.until, f.unsure = i, constraint.ByConcurrency, b.awaited, true
+		}
 		first := g.firstLocked()
 		if first != nil && f.clear() && d.Cost > 0 && first.queue != q && first.goesBefore(q.rankLocked(i, c), false) {
 			f.gate, f.cause, f.unsure = i, first.cause, true

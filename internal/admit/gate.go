@@ -133,7 +133,7 @@ func (g *Gate) leave(cost int64) {
 // registerLocked notes a queue that has begun to have waiting calls.
 func (g *Gate) registerLocked(p *place) {
 	if g.backlog == nil {
-		g.backlog = &backlog{all: map[*place]struct{}{}}
+		g.backlog = &backlog{all: map[*place]struct{}{}, leastWait: constraint.Forever}
 	}
 	g.backlog.all[p] = struct{}{}
 }
@@ -141,7 +141,11 @@ func (g *Gate) registerLocked(p *place) {
 func (g *Gate) unregisterLocked(p *place) {
 	g.leaveLineLocked(p)
 	delete(g.backlog.all, p)
-	if len(g.backlog.all) == 0 {
+	g.tidyLocked()
+}
+
+func (g *Gate) tidyLocked() {
+	if len(g.backlog.all) == 0 && g.backlog.absent == 0 {
 		g.backlog = nil
 	}
 }

@@ -57,6 +57,7 @@ func (q *Queue) parkLocked(now time.Time, f *forecast) time.Time {
 		if i > f.gate && p.index != notInLine && !p.asking && !asking {
 			s.setbacks++
 		}
+		g.backlog.leastWait = min(g.backlog.leastWait, s.root.least.MaxWait)
 		p.cause, p.until, p.timed, p.asking = f.cause, f.until, f.timed, asking
 		if asking || !aside && (i == f.gate || i < f.gate && s.setbacks >= maxSetbacks) {
 			g.joinLineLocked(p)
@@ -66,6 +67,9 @@ func (q *Queue) parkLocked(now time.Time, f *forecast) time.Time {
 	}
 	if s.places[f.gate].index > 0 {
 		return time.Time{}
+	}
+	if f.gate > 0 && f.timed {
+		q.gates[f.gate].reviewHoldLocked(now, f.until)
 	}
 	return f.until
 }

@@ -29,6 +29,21 @@ type backlog struct {
 	line    line          // those that this gate holds back, and not another
 	tenants map[*Gate]int // how many of those have each first gate, other than this one
 	served  float64       // the latest finish of a call that has passed
+
+	leastWait time.Duration // no waiting call has a shorter MaxWait
+	reviewed  time.Time     // the end of the latest hold that all queues were shown
+
+	absent  int       // recalled calls that have no place yet
+	awaited time.Time // until when the others wait for them
+}
+
+// reviewHoldLocked has all queues look at the gate if it holds the first for longer than some call would wait.
+// Otherwise a patient call at the front would keep the others from learning that a day is spent.
+func (g *Gate) reviewHoldLocked(now, until time.Time) {
+	if b := g.backlog; until.Sub(now)-unknownWait > b.leastWait && until.After(b.reviewed) {
+		b.leastWait, b.reviewed = constraint.Forever, until // each queue that stays gives its own again
+		g.ChangedLocked()
+	}
 }
 
 // finish returns where a call with the given cost stands among those of other tenants, whom

@@ -2,6 +2,7 @@ package admit
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -41,10 +42,14 @@ func (q *Queue) TryEnter(c *Call) bool {
 // Enter waits until c may start an attempt, whose [Queue.Slot] the caller must
 // free. It fails with ctx's error, with [ErrRecalled], or with a [*Refusal] as
 // soon as the wait is known to be in vain.
-func (q *Queue) Enter(ctx context.Context, c *Call) error { return q.EnterIf(ctx, c, nil) }
+func (q *Queue) Enter(ctx context.Context, c *Call) error {
+	defer c.EndAbsence()
+	return q.EnterIf(ctx, c, nil)
+}
 
 // EnterIf is Enter, but fails with [ErrRecalled] unless current, which is called with
 // the gates locked, says that this is still c's queue. So no recall can miss the call.
+// Once the caller has ceased to look for c's queue, it must call [Call.EndAbsence].
 func (q *Queue) EnterIf(ctx context.Context, c *Call, current func() bool) error {
 	c.Waited = nil
 	if err := ctx.Err(); err != nil {
@@ -66,9 +71,13 @@ func (q *Queue) EnterIf(ctx context.Context, c *Call, current func() bool) error
 	for {
 		alarm := q.serveLocked(now, w)
 		if w.done {
+			if errors.Is(w.err, ErrRecalled) { // which it can be only after it has slept, and so has ended any earlier absence
+				c.absentFrom = q
+			}
 			return w.err
 		}
 		q.unlock()
+		c.EndAbsence()
 		w.sleep(ctx, alarm)
 		if ctx.Err() == nil {
 			q.poll()
@@ -76,6 +85,9 @@ func (q *Queue) EnterIf(ctx context.Context, c *Call, current func() bool) error
 		now = q.lock()
 		if err := ctx.Err(); err != nil && !w.done {
 			q.removeLocked(now, w, err)
+		}
+		if !w.done && current != nil && !current() { // its gates may have their new settings already
+			q.recallLocked(now)
 		}
 	}
 }
@@ -94,15 +106,6 @@ func (q *Queue) Check(c *Call, delay time.Duration) *Refusal {
 		return &Refusal{Cause: constraint.ByRate, RetryAt: ready, Deadline: true}
 	}
 	return q.refuseLocked(now, c, &f)
-}
-
-// Recall empties the queue. A call that enters it again has its old place.
-func (q *Queue) Recall() {
-	now := q.lock()
-	defer q.unlock()
-	for q.waiting != nil {
-		q.removeLocked(now, q.waiting.head, ErrRecalled)
-	}
 }
 
 // Slot returns the slot of c's latest attempt. It may outlive c.
@@ -252,6 +255,7 @@ func (q *Queue) joinLocked(now time.Time, c *Call) (*waiter, *Refusal) {
 	s.reviewBy(now, f.review)
 	for _, g := range q.gates {
 		g.load.Queued++
+		g.backlog.leastWait = min(g.backlog.leastWait, c.MaxWait)
 	}
 	return w, nil
 }
