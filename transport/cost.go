@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -39,7 +40,7 @@ type bill struct {
 // An item is the charge to one count.
 type item struct {
 	count   *count
-	unit    string
+	limit   *ruleLimit
 	attempt constraint.Attempt // its Cost is what is charged at present
 }
 
@@ -55,7 +56,7 @@ func (b *bill) correct(actual Cost) (changed []*count) {
 	defer b.mu.Unlock()
 	for i := range b.items {
 		it := &b.items[i]
-		if cost := min(actual[it.unit], constraint.MaxCost); cost >= 0 && cost != it.attempt.Cost {
+		if cost := min(actual[it.limit.Unit], constraint.MaxCost); cost >= 0 && cost != it.attempt.Cost {
 			it.count.gate.Correct(&it.attempt, cost-it.attempt.Cost)
 			it.attempt.Cost, changed = cost, append(changed, it.count)
 		}
@@ -70,11 +71,14 @@ type price struct {
 	bill  *bill // nil without WithCost
 }
 
-// priceOf returns the call's cost.
+// priceOf returns the call's cost. A Middleware may give each use of its next another.
 func priceOf(c *call) (Cost, error) {
-	p := &c.price
-	if ctx := c.req.Context(); !p.known && !robots.IsFetch(ctx) {
-		if p.bill, _ = ctx.Value(billKey{}).(*bill); p.bill != nil {
+	p, ctx := &c.price, c.req.Context()
+	if b, _ := ctx.Value(billKey{}).(*bill); b != nil && b != p.bill {
+		p.known, p.bill = false, b
+	}
+	if !p.known && !robots.IsFetch(ctx) {
+		if p.bill != nil {
 			p.cost = p.bill.estimate
 		} else if estimate := c.current.cost; estimate != nil {
 			p.cost = estimate(c.req)
@@ -121,11 +125,15 @@ func (e *queueEntry) charge(cost Cost, byCost bool) (tooHigh int) {
 	return 0
 }
 
-// reportToLimits tells the counts of the entry's lane what came of its attempt.
-func (e *queueEntry) reportToLimits(c *call, r *result) {
-	at, unsent := r.at, r.Kind == verdict.Refused || r.NeverLeft(r.err)
+// reportToLimits tells the counts of the entry's lane what came of its attempt, which became so many beneath the queue.
+func (e *queueEntry) reportToLimits(c *call, q *queue, r *result, attempts int) {
+	unsent := r.Kind == verdict.Refused && attempts == 0 || attempts <= 1 && r.NeverLeft(r.err)
+	at, answer := r.at, constraint.Answer{Responded: r.resp != nil}
 	if at.IsZero() {
 		at = time.Now()
+	}
+	if r.attempt != nil {
+		answer.Left = r.attempt.Left()
 	}
 	var items []item
 	for i, l := range e.lane.limits {
@@ -133,19 +141,19 @@ func (e *queueEntry) reportToLimits(c *call, r *result) {
 			continue
 		}
 		a, n := e.Attempt(i), &e.lane.counts[i].Value
-		answer := constraint.Answer{Responded: r.resp != nil}
+		answer.Correction = 0
 		if unsent || r.Kind == verdict.Throttled && l.Unit != "" {
 			answer.Correction = -a.Cost
 		}
 		n.gate.Answered(a, e.Outcome(&answer), at)
 		if c.price.bill != nil && l.Unit != "" && l.Window > 0 && !unsent {
-			items = append(items, item{n, l.Unit, *a})
+			items = append(items, item{n, l, *a})
 			items[len(items)-1].attempt.Cost += answer.Correction
 		}
 	}
 	if b := c.price.bill; b != nil {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.items = items
+		b.items = append(items, slices.DeleteFunc(b.items, func(it item) bool { return it.limit.queue == q.index })...)
 	}
 }

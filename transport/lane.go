@@ -32,7 +32,7 @@ type laneKey struct {
 	limits    *limitSet
 	host      string // if a count depends on it
 	addresses string // likewise
-	free      uint64 // so that a call does not wait behind others for a limit under which it costs nothing
+	free      string // so that a call does not wait behind others for a limit under which it costs nothing
 	breaker   *breaker.Breaker
 }
 

@@ -3,6 +3,7 @@ package transport
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -107,14 +108,15 @@ func (s *limitSet) with(l *ruleLimit) *limitSet {
 	return s
 }
 
-// free returns a bit for each limit under which a call costs nothing.
-func (s *limitSet) free(cost Cost) (bits uint64) {
+// free returns a text that differs with the limits under which a call costs nothing.
+func (s *limitSet) free(cost Cost) string {
+	indexes := make([]byte, 0, 16)
 	for i, l := range s.limits {
 		if l.Unit != "" && cost[l.Unit] == 0 {
-			bits |= 1 << i
+			indexes = binary.AppendUvarint(indexes, uint64(i))
 		}
 	}
-	return bits
+	return string(indexes)
 }
 
 // all returns the limits. s may be nil.

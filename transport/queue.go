@@ -48,6 +48,7 @@ func newQueue(next step, index int, maxWait time.Duration) *queue {
 
 func (q *queue) roundTrip(c *call, req *http.Request) result {
 	e, stop := q.enter(req.Context(), c)
+	e.EndAbsence()
 	if stop.err != nil {
 		closeBody(req.Body)
 		return stop
@@ -57,8 +58,9 @@ func (q *queue) roundTrip(c *call, req *http.Request) result {
 	if e.lane == nil {
 		return q.next.roundTrip(c, req)
 	}
+	before := c.log.attempts
 	r := q.next.roundTrip(c, req)
-	e.reportToLimits(c, &r)
+	e.reportToLimits(c, q, &r, c.log.attempts-before)
 	if q.layers&concurrencyLayer == 0 && e.lane.capsInFlight() {
 		e.handSlotTo(c, req, &r, false)
 	}

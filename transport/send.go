@@ -57,7 +57,7 @@ func judgeCancellation(c *call, r *result) {
 	gaveUp := ctx.Err() != nil && !cutFromAbove
 	// The clock is asked too, because http.Client's own timer may fire before the context's.
 	if gaveUp || c.misses(0) {
-		r.Outcome = verdict.Outcome{Kind: verdict.Abandoned}
+		r.Outcome = verdict.Outcome{Kind: verdict.Abandoned, Unsent: r.NeverLeft(r.err)}
 	}
 }
 

@@ -151,8 +151,9 @@ type Answer struct {
 	TimedOut bool // a limit on the attempt ran out
 	Expired  bool // the call's deadline passed while it was in flight
 
-	Responded  bool  // for a [Limit]: there is a response, so the request has arrived
-	Correction int64 // for a [Limit]: what to add to the attempt's cost
+	Responded  bool      // for a [Limit]: there is a response, so the request has arrived
+	Left       time.Time // for a [Limit]: when the request had its connection, if that is known
+	Correction int64     // for a [Limit]: what to add to the attempt's cost
 }
 
 // An Outcome is an answer on its way down a gate's list of constraints. Each

@@ -9,15 +9,17 @@ import (
 
 const (
 	// maxEntries is about how many entries a ledger needs for one window.
-	maxEntries = 160
+	maxEntries = 100
 	// MaxCost bounds a cost and a limit's size, so that no sum of them overflows.
 	MaxCost = 1e15
+	// maxTotal bounds what corrections can add to a ledger, which is far more than any limit has room for.
+	maxTotal = 1000 * MaxCost
 )
 
 // A Ledger records what has been spent under a limit, and answers for it as a sliding window or as a
 // token bucket. Its size does not grow with the limit. Its fields are exported for a store that saves it.
 type Ledger struct {
-	Entries []Entry // the oldest first, and none older than a window
+	Entries []Entry // the oldest first, and none older than a window or, for a bucket, the time that it takes to fill
 	Total   int64   // of the entries
 	Bucket  Bucket  // after all that has been spent
 	Expired Bucket  // after the entries that have been dropped
@@ -49,9 +51,9 @@ func (l *Ledger) Used(now time.Time, t *Terms) int64 {
 	return l.Total - expired
 }
 
-// expired returns how many entries are older than a window, and their cost.
+// expired returns how many entries no longer matter, and their cost.
 func (l *Ledger) expired(now time.Time, t *Terms) (n int, cost int64) {
-	for oldest := now.Add(-t.Window).UnixNano(); n < len(l.Entries) && l.Entries[n].Stamp <= oldest; n++ {
+	for oldest := now.Add(-t.memory()).UnixNano(); n < len(l.Entries) && l.Entries[n].Stamp <= oldest; n++ {
 		cost += l.Entries[n].Cost
 	}
 	return n, cost
@@ -89,14 +91,13 @@ func (l *Ledger) Add(now time.Time, t *Terms, cost int64) int64 {
 	return stamp
 }
 
-// Move has an attempt count from an earlier time than its stamp, and returns the new stamp.
+// Move has an attempt count from another time than its stamp, and returns the new stamp.
 func (l *Ledger) Move(t *Terms, stamp int64, to time.Time, cost int64) int64 {
-	earlier := stampOf(to, t)
-	if earlier >= stamp {
-		return stamp
+	moved := stampOf(to, t)
+	if moved != stamp {
+		l.change(moved, -l.change(stamp, -cost))
 	}
-	l.change(earlier, -l.change(stamp, -cost))
-	return earlier
+	return moved
 }
 
 // Correct adds to the cost of the attempt with the given stamp, or takes from it, and returns the stamp of the latest
@@ -118,6 +119,7 @@ func (l *Ledger) Correct(now time.Time, t *Terms, stamp, by int64) int64 {
 
 // change adds to the cost at a stamp, which stays at zero or above, and returns by how much it changed.
 func (l *Ledger) change(stamp, by int64) int64 {
+	by = min(by, maxTotal-l.Total)
 	i, found := len(l.Entries)-1, true
 	if i < 0 || l.Entries[i].Stamp != stamp {
 		i, found = slices.BinarySearchFunc(l.Entries, stamp, func(e Entry, stamp int64) int { return cmp.Compare(e.Stamp, stamp) })

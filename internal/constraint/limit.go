@@ -47,13 +47,22 @@ func (t *Terms) Quantum() time.Duration {
 	if t.Max <= maxEntries && t.Burst == 0 {
 		return 0
 	}
-	return t.Window / maxEntries
+	return t.memory() / maxEntries
+}
+
+// memory returns for how long an attempt matters. A bucket may take many windows to fill.
+func (t *Terms) memory() time.Duration {
+	if t.Burst > t.Max {
+		return Seconds(t.Window.Seconds() * float64(t.Burst) / float64(t.Max))
+	}
+	return t.Window
 }
 
 // A Limit holds attempts to the [Terms] that they bring: a window, a bucket or a cap on what is in flight.
 //
 // A window must hold where requests arrive, so it counts each from the latest time at which it can
-// have done so. That is the time of its answer, less whatever part of the wait was plainly the server's work.
+// have done so. That is the time of its answer, less whatever part of the wait was plainly the server's work,
+// and at most a margin after it had its connection.
 type Limit struct {
 	Ledger
 	fastest time.Duration // of the answers so far; zero before the first
@@ -99,19 +108,26 @@ func (l *Limit) Report(now time.Time, a *Attempt, o *Outcome) {
 	if a == nil || a.Terms.Window == 0 {
 		return
 	}
-	if o.Responded {
-		took := now.Sub(a.SentAt)
-		if delay := min(took, max(took-l.fastest, usualDelay)); delay < a.Terms.Margin() {
-			was := a.stamp
-			a.stamp = l.Move(a.Terms, was, a.SentAt.Add(delay), a.Cost)
-			o.Loosened = a.stamp != was && a.Terms.Burst == 0
-		}
-		if l.fastest == 0 || took < l.fastest {
-			l.fastest = took
-		}
+	if o.Responded || !o.Left.IsZero() {
+		l.place(now, a, o)
 	}
 	if o.Correction != 0 {
 		a.stamp = l.Correct(now, a.Terms, a.stamp, o.Correction)
 		o.Loosened = true
 	}
+}
+
+// place moves an attempt to the time by which it has arrived.
+func (l *Limit) place(now time.Time, a *Attempt, o *Outcome) {
+	left, delay := Later(a.SentAt, o.Left), a.Terms.Margin()
+	if o.Responded {
+		took := max(now.Sub(left), 0)
+		delay = min(delay, took, max(took-l.fastest, usualDelay))
+		if l.fastest == 0 || took < l.fastest {
+			l.fastest = took
+		}
+	}
+	was := a.stamp
+	a.stamp = l.Move(a.Terms, was, left.Add(delay), a.Cost)
+	o.Loosened = a.stamp < was && a.Terms.Burst == 0
 }

@@ -164,6 +164,14 @@ func (a *Attempt) Respond(resp *http.Response, at time.Time, number int) *Body {
 	return &a.body
 }
 
+// Left returns when the request had its connection or, if the base does not tell, when it was handed over.
+func (a *Attempt) Left() time.Time {
+	t := &a.body.timer
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.start.Add(t.left)
+}
+
 // Stop ends an attempt that has no response.
 func (a *Attempt) Stop() { a.body.timer.stop() }
 

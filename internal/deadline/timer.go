@@ -24,6 +24,7 @@ type timer struct {
 	alarm   *alarm
 	since   time.Duration // when the phase began; like all times here, counted from start
 	due     time.Duration // when the alarm rings; zero if it will not
+	left    time.Duration // when the base last reported a connection
 	expired *timeoutError
 	upload  *upload   // the latest request body, if it is wrapped
 	body    io.Closer // nil until the response is there
@@ -76,6 +77,7 @@ func (t *timer) gotConnection() {
 	default:
 		t.enterLocked(awaiting)
 	}
+	t.left = t.since
 }
 
 // watchUpload makes u the request body that is being sent.
