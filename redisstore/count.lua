@@ -72,7 +72,7 @@ local function admit()
 end
 
 local last, made, lastStamp = numbers(redis.call('HGET', senders, sender) or '0 0 0')
-if number > last then -- a probe has none
+if number > last or number == last and lastStamp == 0 and cost > 0 then -- a probe has no number
   for i = CHANGES, #ARGV, 4 do
     earlier = earlier + 1
     if earlier > made and window > 0 then
@@ -96,12 +96,9 @@ if number > last then -- a probe has none
 elseif number == last and lastStamp > 0 then
   stamp = lastStamp
   if window == 0 then held = held + cost end
-elseif cost > 0 then -- a denial is not kept, so the sender soon asks anew
-  retry = MIN_POLL
-  if window > 0 then earliest = due(cost) end
 end
 save()
 
 local used = total
 if window == 0 then used = others + held elseif burst > 0 then used = math.ceil(lacks(bucket, time)) end
-return {stamp, retry, earliest, used, redis.call('ZCOUNT', seen, '(' .. int(time - activeLife), '+inf'), s.born}
+return {stamp, retry, earliest, math.min(used, 1e15), redis.call('ZCOUNT', seen, '(' .. int(time - activeLife), '+inf'), s.born}

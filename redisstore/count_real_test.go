@@ -64,10 +64,10 @@ func TestRealRedisGetsABudgetBackAfterARestart(t *testing.T) {
 func TestRealRedisKeepsAFullWindowSmallAndExact(t *testing.T) {
 	w, _ := onRealRedis(t, nil)
 	rdb := w.client()
-	for _, each := range []int64{6000, 6e12 + 1} {
-		c := fleet.Count{ID: strconv.FormatInt(each, 16), Terms: constraint.Terms{Max: each * 160, Window: day}, Sender: "a", Number: 1}
-		for i := range 160 {
-			c.Changes = append(c.Changes, fleet.Change{Add: each, After: -day / 160 * time.Duration(i)})
+	for _, each := range []int64{10_000, 1e13 - 1} {
+		c := fleet.Count{ID: strconv.FormatInt(each, 16), Terms: constraint.Terms{Max: each * 100, Window: day}, Sender: "a", Number: 1}
+		for i := range 100 {
+			c.Changes = append(c.Changes, fleet.Change{Add: each, After: -day / 100 * time.Duration(i)})
 		}
 		if reply := redisstore.New(rdb, patient).Exchange(fleet.Request{Count: &c}); reply.Count.Used != c.Terms.Max {
 			t.Errorf("got %+v, want %d used", reply, c.Terms.Max)
@@ -77,6 +77,6 @@ func TestRealRedisKeepsAFullWindowSmallAndExact(t *testing.T) {
 			bytes += int(rdb.MemoryUsage(t.Context(), key, 0).Val())
 		}
 		t.Logf("%d a day: %d bytes", c.Terms.Max, bytes)
-		w.between("bytes", bytes, 1, 32<<10)
+		w.between("bytes", bytes, 1, 6<<10)
 	}
 }

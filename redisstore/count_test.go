@@ -2,6 +2,8 @@ package redisstore_test
 
 import (
 	"errors"
+	"net/http"
+	"net/http/httptrace"
 	"regexp"
 	"strconv"
 	"strings"
@@ -164,6 +166,26 @@ func TestProcessesPutBackACountThatRedisHasLost(t *testing.T) {
 	}
 }
 
+// slowDial takes two seconds to get each connection.
+type slowDial struct{ http.RoundTripper }
+
+func (d slowDial) RoundTrip(req *http.Request) (*http.Response, error) {
+	trace := httptrace.ContextClientTrace(req.Context())
+	trace.GetConn(req.Host)
+	time.Sleep(2 * time.Second)
+	trace.GotConn(httptrace.GotConnInfo{})
+	return d.RoundTripper.RoundTrip(req)
+}
+
+func TestAttemptThatWasSlowToConnectCountsFromThenInOtherProcesses(t *testing.T) {
+	inFleet(t, redisstore.Options{}, func(w *world, f *storetest.Fleet) {
+		limit := polite.Limit{Max: 1, Window: 10 * time.Second, Scope: polite.PerClient}
+		f.Passes(polite.Must(polite.NewTransport(slowDial{f.Host}, polite.Config{Default: polite.Policy{Limits: []polite.Limit{limit}}, Store: f.Open()})), call{})
+		f.Passes(f.Join(limit), call{})
+		w.between("the busiest window", storetest.Busiest(f.Host.Hits(), limit.Window), 1, 1)
+	})
+}
+
 func TestClockSteppingBackLengthensNoWindow(t *testing.T) {
 	inFleet(t, redisstore.Options{}, func(w *world, f *storetest.Fleet) {
 		all := f.JoinMany(2, polite.Limit{Max: 100, Window: 10 * time.Second, Unit: "tokens"})
@@ -216,12 +238,12 @@ func TestSpentDayOutlivesItsProcessesAndItsOtherKeys(t *testing.T) {
 func TestEntriesDoNotGrowWithMax(t *testing.T) {
 	inFleet(t, redisstore.Options{}, func(w *world, f *storetest.Fleet) {
 		m := f.Join(polite.Limit{Max: 1e6, Window: day})
-		for range 400 {
+		for range 250 {
 			f.Passes(m, call{})
-			time.Sleep(day / 300)
+			time.Sleep(day / 200)
 		}
 		rdb := w.client()
-		w.between("entries", int(rdb.ZCard(w.Context(), rdb.Keys(w.Context(), "*:entries").Val()[0]).Val()), 160, 162)
+		w.between("entries", int(rdb.ZCard(w.Context(), rdb.Keys(w.Context(), "*:entries").Val()[0]).Val()), 100, 102)
 	})
 }
 

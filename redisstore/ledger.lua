@@ -3,6 +3,7 @@ local entries = KEYS[2]
 local max, window, burst = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
 local margin, quantum = tonumber(ARGV[4]), tonumber(ARGV[5])
 local FOREVER = 100 * 365 * 86400 * SECOND
+local memory = math.min(window * math.max(burst / max, 1), FOREVER) -- for which an entry matters
 
 local stored, s = redis.call('HGETALL', state), {}
 for i = 1, #stored, 2 do s[stored[i]] = stored[i + 1] end
@@ -33,12 +34,12 @@ local function parse(entry)
 end
 
 local function dropExpired()
-  local oldest = int(time - window)
+  local oldest = int(time - memory)
   local old = redis.call('ZRANGEBYSCORE', entries, '-inf', oldest)
   for _, entry in ipairs(old) do
     local stamp, cost = parse(entry)
     take(expired, stamp, cost)
-    total = total - cost
+    total = math.max(total - cost, 0) -- corrections can take it to where sums are rounded
   end
   if #old > 0 then redis.call('ZREMRANGEBYSCORE', entries, '-inf', oldest) end
 end
@@ -106,7 +107,7 @@ local function save()
     'lacks', exact(bucket.lacks), 'at', int(bucket.at), 'old_lacks', exact(expired.lacks), 'old_at', int(expired.at))
   local life = 0
   local newest = redis.call('ZRANGE', entries, -1, -1)[1]
-  if newest then life = math.max(parse(newest) + window - time, 0) end
+  if newest then life = math.max(parse(newest) + memory - time, 0) end
   if burst > 0 then life = math.max(life, math.min(lacks(bucket, time) * window / max, FOREVER)) end
   keep(state, now + life + IDLE)
   keep(entries, now + life + 2 * IDLE) -- it must not expire first

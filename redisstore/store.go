@@ -3,10 +3,11 @@
 //	cfg.Store = redisstore.New(rdb, redisstore.Options{})
 //
 // All processes with the same Redis and prefix then share each state's rate,
-// concurrency, pause, ban and learned rate, and the count of each
-// of the policy's Limits. Breakers stay local, so that one
+// concurrency, pause, ban and learned rate. Breakers stay local, so that one
 // machine's bad network cannot cut off the rest. While Redis is down, each
 // process goes on at its share of the limits.
+//
+// They also keep one count for each of [polite.Policy.Limits], such as a daily or token budget.
 package redisstore
 
 import (

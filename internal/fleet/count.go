@@ -27,7 +27,7 @@ type Count struct {
 	Terms constraint.Terms
 
 	// Sender is a random word for one transport's side of the count. It makes one request at a time, and gives
-	// each a higher Number. One that is no higher than the last changes nothing, and if equal is Admitted as before.
+	// each a higher Number. A lower one than the last changes nothing. The last again, if it was admitted, gets the same Stamp.
 	Sender string
 	Number uint64
 
@@ -48,12 +48,12 @@ type Change struct {
 	Stamp int64         // from the admission
 	Take  int64         // is given back there, as far as that much is counted
 	Add   int64         // is counted anew,
-	After time.Duration // in a window from this long after now; it may be negative, and is at most the Margin
+	After time.Duration // in a window from this long after now; it may be negative, and the Margin caps it
 }
 
 // A CountReply is what a [Reply] says only of a count.
 type CountReply struct {
-	Stamp int64  // positive if an attempt was admitted under a Window; only the store knows its meaning
-	Used  int64  // by all senders, after this request
+	Stamp int64  // positive if an attempt was admitted; only the store knows its meaning
+	Used  int64  // by all senders, after this request; at most constraint.MaxCost
 	Born  string // changes if the store has lost the count, so that the senders put their parts back
 }

@@ -97,13 +97,18 @@ func (s *storeClient) Report(now time.Time, a *constraint.Attempt, o *constraint
 	if a == nil || a.Terms.Window == 0 {
 		return
 	}
+	move := change{stamp: a.Receipt, take: a.Cost, add: a.Cost, from: a.CountsFrom()}
 	switch t := a.Terms; {
 	case o.Correction != 0:
 		s.outage.correct(now, a, o.Correction)
 		s.correctLocked(now, t, a.Receipt, o.Correction)
-	case o.Loosened && a.Receipt > 0 && !t.ByCost && t.Margin() > t.Window/25:
+	case a.Receipt <= 0 || t.Burst > 0:
+	case move.from.UnixNano()-t.Stamp(a.SentAt) > int64(t.Margin()/4): // it was slow to get its connection
+		s.changes.add(now, move)
+		s.tellByLocked(now, now)
+	case o.Loosened && !t.ByCost && t.Margin() > t.Window/25:
 		// Only a short window gains enough by an early answer. A cost stays where settle will look for it.
-		s.changes.add(now, change{stamp: a.Receipt, take: a.Cost, add: a.Cost, from: a.CountsFrom()})
+		s.changes.add(now, move)
 		s.tellByLocked(now, now.Add(t.Window/4))
 	}
 }

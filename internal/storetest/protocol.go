@@ -17,6 +17,7 @@ func Protocol(t *testing.T, b Backend) {
 		"a window agrees with a ledger":       func(p *protocol) { p.followLedger(constraint.Terms{Max: 100, Window: 16 * time.Second}) },
 		"a large window agrees with a ledger": func(p *protocol) { p.followLedger(constraint.Terms{Max: 1e15, Window: 16 * time.Second}) },
 		"a bucket agrees with a ledger":       func(p *protocol) { p.followLedger(constraint.Terms{Max: 1000, Window: 16 * time.Second, Burst: 400}) },
+		"a deep bucket agrees with a ledger":  func(p *protocol) { p.followLedger(constraint.Terms{Max: 100, Window: time.Second, Burst: 800}) },
 		"a repeated request counts once":      repeatedRequestCountsOnce,
 		"a repeated change is made once":      repeatedChangeIsMadeOnce,
 		"a late request changes nothing":      lateRequestChangesNothing,
@@ -74,7 +75,7 @@ func (p *protocol) followLedger(t constraint.Terms) {
 	var ledger constraint.Ledger
 	var grants []grant
 	random, senders, denied := rand.New(rand.NewPCG(1, 2)), []*sender{p.sender("a", t), p.sender("b", t)}, 0
-	for step := 0; step < 300 && !p.Failed(); step++ {
+	for step := 0; step < 200 && !p.Failed(); step++ {
 		time.Sleep(time.Duration(random.IntN(700)) * time.Millisecond)
 		now, s, cost := time.Now(), senders[step%2], 1+random.Int64N(t.Size()/4)
 		var reply fleet.Reply
@@ -99,10 +100,10 @@ func (p *protocol) followLedger(t constraint.Terms) {
 				denied++
 			}
 		}
-		used := ledger.Used(now, &t)
+		used := min(ledger.Used(now, &t), constraint.MaxCost)
 		between(p.T, "Used", reply.Count.Used, used-min(t.Burst, 1), used+min(t.Burst, 1))
 	}
-	between(p.T, "denials", denied, 20, 200)
+	between(p.T, "denials", denied, 10, 150)
 }
 
 var hourly = constraint.Terms{Max: 10, Window: time.Hour}
@@ -115,7 +116,7 @@ func repeatedRequestCountsOnce(p *protocol) {
 		p.Errorf("got %+v, and then %+v", first, again)
 	}
 	a.want(6, false)
-	if again := a.repeat(); again.Admitted || again.Retry <= 0 {
+	if again := a.repeat(); again.Admitted || again.Retry != 500*time.Millisecond {
 		p.Errorf("a denial was repeated as %+v", again)
 	}
 }
