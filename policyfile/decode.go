@@ -42,6 +42,7 @@ func (d *decoder) config(root *yaml.Node) (cfg polite.Config) {
 			d.set(reflect.ValueOf(&cfg.MaxHosts).Elem(), e, true)
 		}
 	}
+	d.removeInherited(cfg)
 	return cfg
 }
 
@@ -49,7 +50,9 @@ func (d *decoder) policy(rule string, e entry) (p polite.Policy) {
 	before := len(d.faults)
 	d.places[ruleField{rule, ""}] = e.at
 	if d.section(policySection, reflect.ValueOf(&p).Elem(), e, ruleField{rule, ""}) {
-		p = setting.Inherit(p, polite.Crawler(""))
+		preset := polite.Crawler("")
+		p.Limits = withPreset(p.Limits, preset.Limits)
+		p = setting.Inherit(p, preset)
 	}
 	if len(d.faults) > before {
 		d.damaged = append(d.damaged, rule)
@@ -71,6 +74,9 @@ func (d *decoder) section(s *section, v reflect.Value, parent entry, prefix rule
 			if crawler = strings.EqualFold(strings.TrimSpace(e.value.Value), "crawler"); !crawler {
 				d.add(e.at, "unknown preset: the only one is crawler")
 			}
+		case field.Name == "Limits":
+			d.places[ruleField{prefix.rule, field.Name}] = e.at
+			v.FieldByIndex(field.Index).Set(reflect.ValueOf(d.limits(prefix.rule, e)))
 		case field.inner != nil:
 			d.section(field.inner, v.FieldByIndex(field.Index), e, ruleField{prefix.rule, prefix.field + field.Name + "."})
 		default:
@@ -121,6 +127,12 @@ func (d *decoder) addRuleErrors(err error) {
 	}
 	problem := fileWords.Replace(e.Problem)
 	at, ok := d.places[ruleField{e.Key, e.Field}]
+	if strings.HasPrefix(e.Field, "Limits[") {
+		if !ok {
+			return // it is the removal of a limit, which has the same fault
+		}
+		problem = limitProblem(e.Problem)
+	}
 	if !ok { // the preset or another rule set the field
 		at = cmp.Or(d.places[ruleField{e.Key, "preset"}], d.places[ruleField{e.Key, ""}])
 		problem = strings.TrimSpace(snakeCase(e.Field) + " " + problem)

@@ -102,6 +102,9 @@ func homeOf(key string) string {
 			return "under " + name
 		}
 	}
+	if limitKeys.folded[key] != "" {
+		return "in an entry of limits"
+	}
 	return ""
 }
 

@@ -6,6 +6,7 @@
 //	hosts:
 //	  api.github.com:
 //	    rate: 5000/h
+//	    limits: [900 points/min, {max: 100, scope: client}]
 //	    split_by: [Authorization]
 //	  "*.example.org":
 //	    preset: crawler

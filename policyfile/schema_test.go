@@ -27,7 +27,7 @@ func validate(t *testing.T, schema *jsonschema.Schema, text []byte) error {
 
 func TestSchemaTakesTheStoredFiles(t *testing.T) {
 	schema := jsonschema.NewCompiler().MustCompile("schema.json")
-	for _, path := range fullFiles {
+	for _, path := range append([]string{limitsFile}, fullFiles...) {
 		if err := validate(t, schema, polite.Must(os.ReadFile(path))); err != nil {
 			t.Errorf("%s: %v", path, err)
 		}
@@ -89,6 +89,9 @@ func TestSchemaAndParserAgreeOnEveryField(t *testing.T) {
 	walk(reflect.TypeFor[polite.Policy](), schema.Properties["default"].Ref, rule, nil)
 	for _, file := range []string{fmt.Sprintf(rule, "{preset: %s}"), rule, "max_hosts: %s", "default: %s"} {
 		probe(file)
+	}
+	for _, limit := range []string{"%s", "{max: %s}", "{max: 5, name: %s}", "{max: 5, window: %s}", "{max: 5, window: 1s, burst: %s}", "{max: 5, unit: %s}", "{max: 5, scope: %s}"} {
+		probe("default: {limits: [" + limit + "]}")
 	}
 }
 

@@ -62,7 +62,7 @@ func setQuantity(v reflect.Value, s string) (err error) {
 	if len(s) > 64 {
 		return errors.New("is over 64 bytes long: write one number, with its unit")
 	}
-	s = strings.Join(strings.Fields(s), " ") // no-break spaces too
+	s = oneLine(s) // no-break spaces too
 	switch p := v.Addr().Interface().(type) {
 	case *int:
 		*p, err = parseCount(s)

@@ -30,8 +30,8 @@ const (
 // content, which only a new transport can take; the rest of that file is applied.
 //
 // The file replaces all that t was given but the hooks: Retry.Check,
-// Retry.Backoff and Throttled stay with the default and with each rule, and a
-// rule that the file lacks keeps its hooks alone.
+// Retry.Backoff, Throttled, Cost and Key stay with the default and with each rule, and a
+// rule that the file lacks keeps its hooks alone. What each limit has counted is kept.
 func Watch(ctx context.Context, path string, t *polite.Transport, onError func(error)) error {
 	if t == nil {
 		return errors.New("policyfile: Watch needs a transport: make one with polite.NewTransport")
@@ -132,7 +132,7 @@ func keepHooks(cfg polite.Config, t *polite.Transport) (polite.Policy, map[strin
 	}
 	oldDefault, oldHosts := t.Policies()
 	for key, old := range oldHosts {
-		if old.Retry.Check == nil && old.Retry.Backoff == nil && old.Throttled == nil {
+		if old.Retry.Check == nil && old.Retry.Backoff == nil && old.Throttled == nil && old.Cost == nil && old.Key == nil {
 			continue
 		}
 		if pat, err := pattern.Parse(key); err == nil && spelling[pat] != "" {
@@ -145,5 +145,6 @@ func keepHooks(cfg polite.Config, t *polite.Transport) (polite.Policy, map[strin
 
 func withHooks(p, from polite.Policy) polite.Policy {
 	p.Retry.Check, p.Retry.Backoff, p.Throttled = from.Retry.Check, from.Retry.Backoff, from.Throttled
+	p.Cost, p.Key = from.Cost, from.Key
 	return p
 }
