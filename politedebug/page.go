@@ -45,6 +45,7 @@ var page = sync.OnceValue(func() *template.Template {
 		"bar":    newBar,
 		"plot":   newPlot,
 		"waited": longestWait,
+		"span":   spanOf,
 	}).Parse(markup))
 })
 
@@ -77,8 +78,12 @@ func longestWait(seconds map[string]float64) string {
 	if most == "" {
 		return ""
 	}
+	return spanOf(seconds[most]) + " " + most
+}
+
+func spanOf(seconds float64) string {
 	const longest = 9e9 // seconds that still fit a Duration
-	return span(time.Duration(min(seconds[most], longest)*float64(time.Second))) + " " + most
+	return span(time.Duration(min(seconds, longest) * float64(time.Second)))
 }
 
 type bar struct {

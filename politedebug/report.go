@@ -21,6 +21,9 @@ type report struct {
 	Omitted  int       `json:"omitted"` // matched, but past the limit
 	Total    counts    `json:"total"`
 	Hosts    []row     `json:"hosts"`
+
+	Limits        []limitRow `json:"limits"`
+	LimitsOmitted int        `json:"limits_omitted"`
 }
 
 type row struct {
@@ -81,6 +84,10 @@ func newReport(stats polite.Stats, q query, now time.Time) report {
 	r := report{Time: now.UTC(), Filter: q.filter, Limit: q.limit, Known: len(stats.Hosts), Total: newCounts(&stats.Total), Hosts: []row{}}
 	filter := strings.ToLower(q.filter)
 	asHost := cmp.Or(hostname.Canonical(filter), filter) // bücher is listed as xn--bcher-kva
+	matches := func(name string) bool {
+		return strings.Contains(strings.ToLower(name), filter) || strings.Contains(name, asHost)
+	}
+	r.addLimits(stats.Limits, matches)
 	ranks := make([]rank, 0, len(stats.Hosts))
 	for i := range stats.Hosts {
 		h := &stats.Hosts[i]
@@ -88,7 +95,7 @@ func newReport(stats polite.Stats, q query, now time.Time) report {
 		if c != healthy {
 			r.Troubled++
 		}
-		if strings.Contains(strings.ToLower(h.Host), filter) || strings.Contains(h.Host, asHost) {
+		if matches(h.Host) {
 			ranks = append(ranks, rank{c, h.InFlight + h.Queued, h.Calls, i})
 		}
 	}
@@ -122,7 +129,7 @@ func newCounts(h *polite.HostStats) counts {
 		Waited: map[string]float64{
 			"rate": w.Rate.Seconds(), "concurrency": w.Concurrency.Seconds(), "pause": w.Pause.Seconds(), "blocked": w.Blocked.Seconds(),
 			"breaker": w.Breaker.Seconds(), "quota": w.Quota.Seconds(), "robots": w.Robots.Seconds(), "backoff": w.Backoff.Seconds(),
-			"store": w.Store.Seconds(),
+			"store": w.Store.Seconds(), "limit": w.Limit.Seconds(),
 		},
 	}
 	if h.Succeeded+h.Failed > 0 {

@@ -23,6 +23,9 @@ const (
 	elapsedKey     = attribute.Key("polite.elapsed")
 	rateKey        = attribute.Key("polite.rate")
 	concurrencyKey = attribute.Key("polite.concurrency")
+	limitKey       = attribute.Key("polite.limit")
+	ruleKey        = attribute.Key("polite.limit.rule")
+	ownerKey       = attribute.Key("polite.limit.owner")
 )
 
 // attributes returns what metrics and span events both say of e. Causes are a

@@ -15,7 +15,7 @@ import (
 // maxHostLen is that of the longest name in DNS, with a port.
 const maxHostLen = 253 + len(":65535")
 
-var otherHost = []attribute.KeyValue{semconv.ServerAddress("_OTHER")}
+var otherHost = []attribute.KeyValue{semconv.ServerAddress(unnamed)}
 
 // hosts bounds the server attributes. It never forgets a host: a store keeps
 // each series it has seen, so giving a place to another would lift the bound.

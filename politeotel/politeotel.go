@@ -2,7 +2,7 @@
 // and span events. It uses only the API: the program chooses the SDK and exporters.
 //
 // It starts no spans, and all its names begin with "polite.", so otelhttp can
-// stand above the client, beneath it or both. No path, query, userinfo, header
+// stand above the client, beneath it or both. No request's path, query, userinfo, header
 // or error text is recorded. docs/observing.md lists the names.
 package politeotel
 
@@ -23,7 +23,7 @@ const (
 	defaultMaxHosts = 100
 )
 
-// Options are the settings of [Instrument]. The zero value is ready to use.
+// Options are the settings of [Instrument] and [ObserveLimits]. The zero value is ready to use.
 type Options struct {
 	// MeterProvider gets the metrics. The default is the global one.
 	MeterProvider metric.MeterProvider
@@ -33,6 +33,16 @@ type Options struct {
 	MaxHosts int
 }
 
+func (o Options) resolve() (_ metric.Meter, maxHosts int, _ error) {
+	if o.MaxHosts < 0 {
+		return nil, 0, fmt.Errorf("politeotel: MaxHosts is %d, but cannot be Off or negative: give a number of hosts, or 0 for %d", o.MaxHosts, defaultMaxHosts)
+	}
+	if o.MeterProvider == nil {
+		o.MeterProvider = otel.GetMeterProvider()
+	}
+	return o.MeterProvider.Meter(scope, metric.WithSchemaURL(semconv.SchemaURL)), cmp.Or(o.MaxHosts, defaultMaxHosts), nil
+}
+
 // Instrument returns cfg with an OnEvent that calls cfg's own, if it has one,
 // and then records the event in metrics and on the span of the request's
 // context. Clients made from the result share one allowance of MaxHosts.
@@ -40,17 +50,15 @@ type Options struct {
 // If OTEL_INSTRUMENTATION_HTTP_KNOWN_METHODS is set when Instrument is called, the
 // methods that it lists, with commas between, are recorded by name instead of the standard ones.
 func Instrument(cfg polite.Config, opts Options) (polite.Config, error) {
-	if opts.MaxHosts < 0 {
-		return cfg, fmt.Errorf("politeotel: MaxHosts is %d, but cannot be Off or negative: give a number of hosts, or 0 for %d", opts.MaxHosts, defaultMaxHosts)
+	meter, maxHosts, err := opts.resolve()
+	if err != nil {
+		return cfg, err
 	}
-	if opts.MeterProvider == nil {
-		opts.MeterProvider = otel.GetMeterProvider()
-	}
-	m, err := newMetrics(opts.MeterProvider.Meter(scope, metric.WithSchemaURL(semconv.SchemaURL)))
+	m, err := newMetrics(meter)
 	if err != nil {
 		return cfg, fmt.Errorf("politeotel: the MeterProvider refuses an instrument: %w", err)
 	}
-	hosts := newHosts(cmp.Or(opts.MaxHosts, defaultMaxHosts))
+	hosts, limits := newHosts(maxHosts), newNames(maxLimits)
 	known := knownMethods()
 	own := cfg.OnEvent
 	cfg.OnEvent = func(ctx context.Context, e polite.Event) {
@@ -59,6 +67,9 @@ func Instrument(cfg polite.Config, opts Options) (polite.Config, error) {
 		}
 		server, named := hosts.attributes(e.Host)
 		attrs := attributes(ctx, server, known, e)
+		if e.Limit != "" {
+			attrs = append(attrs, limitKey.String(limits.bound(e.Limit)))
+		}
 		addSpanEvent(ctx, e, attrs)
 		m.record(ctx, e, attrs, named)
 	}

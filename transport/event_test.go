@@ -47,6 +47,20 @@ level=WARN msg="polite: breaker closed" status=200 attempt=3 wait=0s
 	}
 }
 
+func TestLogNamesTheLimit(t *testing.T) {
+	var log bytes.Buffer
+	p := polite.Policy{Limits: []polite.Limit{{Max: 1, Window: time.Minute}, {Name: "daily plan", Max: 2, Window: 24 * time.Hour}}}
+	PlayConfig(t, polite.Config{Default: p, Logger: textLogger(&log)}, Always(OK), func(r *Rig) {
+		for range 3 {
+			r.Get(Site)
+		}
+	})
+	text := log.String()
+	if !strings.Contains(text, "cause=limit limit=1/min\n") || !strings.Contains(text, `cause=limit limit="daily plan" error=`) || strings.Count(text, "limit=") != 2 {
+		t.Errorf("got\n%s", text)
+	}
+}
+
 func TestEventsLogsAndErrorsHoldNoSecret(t *testing.T) {
 	var out bytes.Buffer
 	cfg := polite.Config{Logger: textLogger(&out), OnEvent: func(_ context.Context, e polite.Event) { fmt.Fprintf(&out, "%+v\n", e) }}
