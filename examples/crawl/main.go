@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"math"
 	"os"
 	"os/signal"
 	"strings"
@@ -178,6 +179,8 @@ func (o options) config() polite.Config {
 	p := polite.Crawler(o.userAgent)
 	p.Rate, p.Concurrency = polite.Rate(o.rate), o.concurrency
 	p.Jitter = jitterFor(p.Rate)
+	// The limit for a domain must leave one host its whole rate.
+	p.Limits[0].Max = max(p.Limits[0].Max, int64(math.Ceil(min(o.rate, math.MaxInt32))))
 	// A call that waits inside the client keeps a worker busy. Longer
 	// waits come back as RetryAt, and the crawler sits them out without one.
 	p.MaxWait, p.Breaker.Wait = 5*time.Second, 5*time.Second

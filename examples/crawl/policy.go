@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/polite/polite"
@@ -32,7 +33,16 @@ func newTransport(base http.RoundTripper, o options) (*polite.Transport, error) 
 	d.MaxWait, d.MaxPause = cmp.Or(d.MaxWait, flags.MaxWait), cmp.Or(d.MaxPause, flags.MaxPause)
 	d.Retry.BaseDelay, d.Timeout = cmp.Or(d.Retry.BaseDelay, flags.Retry.BaseDelay), cmp.Or(d.Timeout, flags.Timeout)
 	d.Breaker, d.Blocked = cmp.Or(d.Breaker, flags.Breaker), cmp.Or(d.Blocked, flags.Blocked)
+	d.AutoConcurrency, d.Limits = cmp.Or(d.AutoConcurrency, flags.AutoConcurrency), withDomainLimit(d.Limits, flags.Limits)
 	return polite.NewTransport(base, cfg)
+}
+
+// withDomainLimit adds the preset's limit to those of the file, unless the file has its own or turns all off.
+func withDomainLimit(file, preset []polite.Limit) []polite.Limit {
+	if file != nil && len(file) == 0 || slices.ContainsFunc(file, func(l polite.Limit) bool { return l.Scope == polite.PerDomain && l.Window == time.Second }) {
+		return file
+	}
+	return slices.Concat(file, preset)
 }
 
 // jitterFor scales the preset's jitter, which suits its own rate and would swamp a higher one.

@@ -1,7 +1,10 @@
 package main
 
 import (
+	"fmt"
 	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -53,6 +56,29 @@ func TestPolicyFileAppliesOverTheFlags(t *testing.T) {
 			t.Errorf("a.test took %v: its own rate was not used", got)
 		}
 	})
+}
+
+func TestHostsOfOneDomainShareALimit(t *testing.T) {
+	for _, c := range []struct{ rate, file, want string }{
+		{"1", "", "[10/s per domain]"},
+		{"24.5", "", "[25/s per domain]"},
+		{"1", "{}", "[10/s per domain]"},
+		{"1", "default: {limits: [900/day]}", "[900/day 10/s per domain]"},
+		{"1", "default: {limits: [3/s per domain]}", "[3/s per domain]"},
+		{"1", "default: {limits: off}", "[]"},
+		{"1", "hosts: {www.a.test: {limits: off}}", "[]"},
+	} {
+		args := []string{"-rate", c.rate, "-"}
+		if path := filepath.Join(t.TempDir(), "policy.yaml"); c.file != "" {
+			savePolicy(t, path, c.file)
+			args = append([]string{"-policy", path}, args...)
+		}
+		transport := polite.Must(newTransport(nil, polite.Must(parseFlags(args, io.Discard))))
+		p := transport.PolicyFor(httptest.NewRequest(http.MethodGet, "http://www.a.test/", nil))
+		if got := fmt.Sprint(p.Limits); got != c.want || p.AutoConcurrency != polite.On {
+			t.Errorf("%+v: got %s, and AutoConcurrency %v", c, got, p.AutoConcurrency)
+		}
+	}
 }
 
 func TestUnusablePolicyFileStopsTheCrawlBeforeItStarts(t *testing.T) {
