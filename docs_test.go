@@ -24,6 +24,19 @@ func TestDocumentedRecipeIsTheTestedOne(t *testing.T) {
 	}
 }
 
+func TestRecipesForLimitsAreTheExamples(t *testing.T) {
+	_, recipes, _ := strings.Cut(read(t, "docs/limits.md"), "\n## Recipes\n")
+	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(recipes, -1)
+	if len(blocks) == 0 {
+		t.Error("docs/limits.md has no recipes")
+	}
+	for _, block := range blocks {
+		if !strings.Contains(read(t, "example_limits_test.go"), block[1]) {
+			t.Errorf("example_limits_test.go lacks this from docs/limits.md:\n%s", block[1])
+		}
+	}
+}
+
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 	pages, _ := filepath.Glob("docs/*.md")
 	link := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)

@@ -20,6 +20,7 @@ type recipe struct {
 	*testing.T
 	server *testserver.Server
 	client *http.Client
+	cost   polite.Cost // of each call
 }
 
 func runRecipe(t *testing.T, heading string, serve testserver.Handler, test func(recipe)) {
@@ -35,12 +36,13 @@ func runRecipe(t *testing.T, heading string, serve testserver.Handler, test func
 	}
 	synctest.Test(t, func(t *testing.T) {
 		server := testserver.New(serve)
-		test(recipe{t, server, polite.Must(polite.NewTransport(server, cfg)).Client()})
+		test(recipe{t, server, polite.Must(polite.NewTransport(server, cfg)).Client(), nil})
 	})
 }
 
 func (r recipe) send(method, url, token string) error {
-	req := polite.Must(http.NewRequestWithContext(r.Context(), method, url, nil))
+	ctx, _ := polite.WithCost(r.Context(), r.cost)
+	req := polite.Must(http.NewRequestWithContext(ctx, method, url, nil))
 	req.Header.Set("Authorization", token)
 	resp, err := r.client.Do(req)
 	if err != nil {
@@ -87,13 +89,12 @@ func TestGitHubRecipeKeepsSearchApartFromCore(t *testing.T) {
 	})
 }
 
-func TestLLMRecipeWaitsForAnswersButNotForTheModelList(t *testing.T) {
+func TestLLMRecipeWaitsForTokensAndAnswersButNotForTheModelList(t *testing.T) {
 	const answer = 12 * time.Minute
 	runRecipe(t, "An LLM API", testserver.Always(testserver.Reply{Delay: answer}), func(r recipe) {
-		r.wantSpan(answer+7*time.Minute/500, 16, "POST", "https://llm.example.com/v1/chat", "key")
-		if _, peak := r.server.Open(); peak != 8 {
-			r.Errorf("%d requests at once, want 8", peak)
-		}
+		r.cost = polite.Cost{"tokens": 2000}
+		r.wantSpan(time.Minute, 30, "POST", "https://llm.example.com/v1/chat", "key")
+		r.cost = nil
 		start := time.Now()
 		err := r.send("GET", "https://llm.example.com/v1/models", "key")
 		if took := time.Since(start); !errors.Is(err, polite.ErrTimeout) || took > 35*time.Second {
