@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/polite/polite"
 )
@@ -115,7 +116,7 @@ func (l *shortLimit) set(key, s string) (err error) {
 
 // read hands the text of an entry to parse, and reports its error.
 func (d *decoder) read(e entry, parse func(string) error) {
-	s := oneLine(e.value.Value)
+	s := oneLine(norm.NFKC.String(e.value.Value)) // a unit in full-width letters would match no Cost
 	switch {
 	case e.value.Kind != yaml.ScalarNode:
 		d.add(e.at, "needs one value, not a list or a mapping")

@@ -44,7 +44,7 @@ var spellings = map[polite.Limit][]string{
 		"'500/min'", "500\u00a0per  minute", "0.5k/min", "500/min per tenant", "{max: 500, window: minute}", "{Max: '500', WINDOW: 1 min, unit: requests}",
 	},
 	{Max: 30_000, Window: time.Minute, Unit: "tokens"}: {
-		"30k tokens/min", "30_000 Tokens per Minute", "30K TOKENS/MIN", "30 k tokens/min", "30000tokens/min", "3e4 tokens/min", "30k TPM",
+		"30k tokens/min", "30_000 Tokens per Minute", "30K TOKENS/MIN", "30 k tokens/min", "30000tokens/min", "3e4 tokens/min", "30k TPM", "３０k ｔｏｋｅｎｓ／min",
 		"{max: 30_000, window: 1m, unit: Tokens}", "{max: 30k tokens, window: 1m}",
 	},
 	{Max: 1_100_000, Window: day, Unit: "inputTokens", Scope: polite.PerHost}: {
