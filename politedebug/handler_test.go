@@ -73,6 +73,9 @@ func busyMinute(t *testing.T) (html, data *httptest.ResponseRecorder) {
 			mu.Lock()
 			seen[r.Host]++
 			n, age := seen[r.Host], time.Since(start)
+			second := fmt.Sprint(r.Host, " ", int(age.Seconds()))
+			seen[second]++
+			inSecond := seen[second]
 			mu.Unlock()
 			time.Sleep(time.Duration(100+n*n%7*20+int(age/(5*time.Second))*7%5*40) * time.Millisecond)
 			switch name, _, _ := strings.Cut(r.Host, "."); {
@@ -83,7 +86,7 @@ func busyMinute(t *testing.T) (html, data *httptest.ResponseRecorder) {
 			case name == "search" && age > 45*time.Second:
 				w.Header().Set("Retry-After", "90")
 				w.WriteHeader(429)
-			case name == "news" && n%60 > 56:
+			case name == "news" && inSecond > 6:
 				w.WriteHeader(429)
 			case name == "api":
 				w.Header().Set("X-RateLimit-Remaining", fmt.Sprint(max(300-n, 0)))
