@@ -2,6 +2,7 @@ package transport_test
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -177,10 +178,13 @@ func TestRatioHoldsOnlyTheRouteThatFails(t *testing.T) {
 	})
 }
 
-func TestRatioAboveOneIsRefused(t *testing.T) {
-	_, err := polite.NewTransport(nil, polite.Config{Default: polite.Policy{Breaker: polite.Breaker{Ratio: 50}}})
-	if err == nil || !strings.Contains(err.Error(), "Breaker.Ratio is 50: give a share") {
-		t.Errorf("got %v", err)
+func TestRatioThatIsNoShareIsRefused(t *testing.T) {
+	for _, ratio := range []float64{50, 1.01, -0.5, math.NaN(), math.Inf(1)} {
+		_, err := polite.NewTransport(nil, polite.Config{Default: polite.Policy{Breaker: polite.Breaker{Ratio: ratio}}})
+		want := fmt.Sprintf("polite: Default: Breaker.Ratio is %v: give a share above 0 and at most 1, such as 0.5 for half, or Off", ratio)
+		if err == nil || err.Error() != want {
+			t.Errorf("got %v, want %s", err, want)
+		}
 	}
 }
 

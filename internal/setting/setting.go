@@ -76,14 +76,14 @@ func HeaderNames(names []string) []string {
 }
 
 // Check returns a FieldError for each nonsensical value in v, named after
-// prefix. A field tagged `off:"no"` may not be Off, and one tagged `share:"yes"` may not exceed 1.
+// prefix. A field tagged `off:"no"` may not be Off, and one tagged `share:"yes"` must be above 0 and at most 1.
 func Check[T any](prefix string, v T) []error {
-	return check(reflect.ValueOf(v), prefix, true)
+	return check(reflect.ValueOf(v), prefix, "")
 }
 
-func check(v reflect.Value, name string, mayBeOff bool) (errs []error) {
+func check(v reflect.Value, name string, tag reflect.StructTag) (errs []error) {
 	if v.Kind() != reflect.Struct {
-		if p := problem(v, mayBeOff); p != "" {
+		if p := problem(v, tag); p != "" {
 			return []error{&FieldError{strings.TrimPrefix(name, "."), p}}
 		}
 		return nil
@@ -91,17 +91,13 @@ func check(v reflect.Value, name string, mayBeOff bool) (errs []error) {
 	for i := range v.NumField() {
 		if value := v.Field(i); !value.IsZero() {
 			field := v.Type().Field(i)
-			errs = append(errs, check(value, name+"."+field.Name, field.Tag.Get("off") != "no")...)
-			if field.Tag.Get("share") == "yes" && value.Float() > 1 {
-				problem := fmt.Sprintf("is %v: give a share above 0 and at most 1, such as 0.5 for half, or Off", value)
-				errs = append(errs, &FieldError{strings.TrimPrefix(name+"."+field.Name, "."), problem})
-			}
+			errs = append(errs, check(value, name+"."+field.Name, field.Tag)...)
 		}
 	}
 	return errs
 }
 
-func problem(v reflect.Value, mayBeOff bool) string {
+func problem(v reflect.Value, tag reflect.StructTag) string {
 	var n float64
 	switch {
 	case v.CanInt():
@@ -117,9 +113,12 @@ func problem(v reflect.Value, mayBeOff bool) string {
 	case v.Kind() == reflect.String && strings.ContainsFunc(v.String(), unicode.IsControl):
 		return "has a line break or another control character: remove it"
 	}
+	mayBeOff, isShare := tag.Get("off") != "no", n > 0 && n <= 1
 	switch {
 	case n == 0:
 		return ""
+	case tag.Get("share") == "yes" && !isShare && n != Off:
+		return fmt.Sprintf("is %v: give a share above 0 and at most 1, such as 0.5 for half, or Off", v)
 	case math.IsNaN(n):
 		return "is NaN: give a positive number (Per needs a positive count and a positive duration)"
 	case v.Kind() == reflect.Int8 && n != 1 && n != Off: // a Switch
