@@ -32,6 +32,11 @@ func (s propSeen) earning(n int) time.Duration {
 // pauseEnd returns the end of the wait that a's response named.
 func (s propSeen) pauseEnd(a *propAttempt) time.Duration { return a.answered + min(a.Wait, s.MaxPause) }
 
+// mayThrottle reports whether a's response is a throttle, or a bare 503 that the client may take for one.
+func (s propSeen) mayThrottle(a *propAttempt) bool {
+	return a.throttled() || a.heard && a.Status == 503 && s.Adaptive != polite.Off
+}
+
 func (s propSeen) wantPace() {
 	if s.Rate == polite.Off {
 		return
@@ -65,7 +70,7 @@ func (s propSeen) wantOldestFirst() {
 				s.Fatalf("%v overtook %v", b, a)
 			}
 		}
-		if a.throttled() && a.Wait == 0 {
+		if s.mayThrottle(a) && a.Wait == 0 {
 			bare++
 		}
 		broken = broken || !a.throttled() && (a.Status != 200 || !a.heard)
@@ -90,7 +95,7 @@ func (s propSeen) wantPausesRespected() {
 	throttles := 0
 	for _, a := range slices.SortedStableFunc(slices.Values(s.attempts), func(a, b *propAttempt) int { return cmp.Compare(a.answered, b.answered) }) {
 		end := s.pauseEnd(a)
-		if a.throttled() {
+		if s.mayThrottle(a) {
 			throttles++
 		}
 		if throttles == 1 && a.throttled() && a.Wait == 0 && !s.hasTwin(a) {
@@ -107,7 +112,7 @@ func (s propSeen) wantPausesRespected() {
 
 // hasTwin reports whether another throttle came at the same moment as a.
 func (s propSeen) hasTwin(a *propAttempt) bool {
-	return slices.ContainsFunc(s.attempts, func(b *propAttempt) bool { return b != a && b.throttled() && b.answered == a.answered })
+	return slices.ContainsFunc(s.attempts, func(b *propAttempt) bool { return b != a && s.mayThrottle(b) && b.answered == a.answered })
 }
 
 func (s propSeen) wantNoBurstAfterPause() {
