@@ -26,13 +26,10 @@ type Pause struct {
 
 	end      time.Time     // as asked for
 	jitter   time.Duration // added to end
-	cause    Cause         // of end
+	mix      *pauseMix     // nil while only throttles have made pauses
 	begun    uint64        // pauses so far
 	servedAt uint64        // those of them before the latest success
 	served   pauseClock
-
-	throttleEnd time.Time // where end would be without quotas and bans
-	banEnd      time.Time
 
 	tally
 	refusedAt tally // at the latest throttle
@@ -43,6 +40,13 @@ type Pause struct {
 	steps    int32         // guesses since the latest success
 	guessed  time.Duration // their sum
 	worked   time.Duration // the guess that the latest success followed
+}
+
+// A pauseMix says how much of a pause is owed to which cause.
+type pauseMix struct {
+	cause       Cause     // of the pause's end
+	throttleEnd time.Time // where that would be without quotas and bans
+	banEnd      time.Time
 }
 
 // A tally counts answers.
@@ -63,10 +67,12 @@ func (p *Pause) State(now time.Time) PauseState {
 	switch {
 	case p == nil || !now.Before(p.Until()):
 		return PauseState{}
-	case now.Before(p.banEnd):
-		return PauseState{p.Until(), ByBan, p.throttleEnd}
+	case p.mix == nil:
+		return PauseState{p.Until(), ByPause, p.end}
+	case now.Before(p.mix.banEnd):
+		return PauseState{p.Until(), ByBan, p.mix.throttleEnd}
 	}
-	return PauseState{p.Until(), p.cause, p.throttleEnd}
+	return PauseState{p.Until(), p.mix.cause, p.mix.throttleEnd}
 }
 
 // Check implements [Constraint].
@@ -125,12 +131,7 @@ func (p *Pause) Extend(now time.Time, d, limit time.Duration, cause Cause, o *Ou
 	}
 	d = min(d, limit)
 	end := now.Add(d)
-	switch cause {
-	case ByPause:
-		p.throttleEnd = Later(p.throttleEnd, end)
-	case ByBan:
-		p.banEnd = Later(p.banEnd, end)
-	}
+	p.attribute(end, cause)
 	if !end.After(p.end) {
 		return
 	}
@@ -146,8 +147,27 @@ func (p *Pause) Extend(now time.Time, d, limit time.Duration, cause Cause, o *Ou
 		o.Pause = d
 	}
 	p.served.run(now, end)
-	p.end, p.cause = end, cause
+	p.end = end
 	o.Grew, o.Cause, o.Resume = true, cause, p.Until()
+}
+
+// attribute notes that a cause asks for a pause until end. p.end has yet to follow.
+func (p *Pause) attribute(end time.Time, cause Cause) {
+	if p.mix == nil {
+		if cause == ByPause {
+			return
+		}
+		p.mix = &pauseMix{cause: ByPause, throttleEnd: p.end}
+	}
+	switch cause {
+	case ByPause:
+		p.mix.throttleEnd = Later(p.mix.throttleEnd, end)
+	case ByBan:
+		p.mix.banEnd = Later(p.mix.banEnd, end)
+	}
+	if end.After(p.end) {
+		p.mix.cause = cause
+	}
 }
 
 // Lift ends the pause now, and notes any change in o.
@@ -157,7 +177,7 @@ func (p *Pause) Lift(now time.Time, o *Outcome) {
 	}
 	p.served.stop(now)
 	p.end, p.jitter, p.steps = now, 0, 0
-	p.throttleEnd, p.banEnd = time.Time{}, time.Time{}
+	p.mix = new(pauseMix)
 	o.Resume = now
 }
 

@@ -27,7 +27,7 @@ type Meter struct {
 	succeeded, failed, throttled, refused int64
 	waits                                 *[]Wait // nil until a call has waited; a pointer saves each host 16 bytes
 	newest                                int64   // the number of the latest period in recent
-	recent                                [numSamples]Sample
+	recent                                ring
 }
 
 // A Reading is a copy of a [Meter]'s counts at one time.
@@ -58,13 +58,6 @@ type Sample struct {
 	Succeeded, Failed uint32 // calls
 }
 
-func (s *Sample) add(other Sample) {
-	s.Accepted += other.Accepted
-	s.Refused += other.Refused
-	s.Succeeded += other.Succeeded
-	s.Failed += other.Failed
-}
-
 // CallBegan counts a call.
 func (m *Meter) CallBegan() { m.calls.Add(1) }
 
@@ -86,28 +79,31 @@ func (m *Meter) AttemptBegan(retry bool) {
 func (m *Meter) AttemptEnded(now time.Time, attempt verdict.Kind) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.countAttemptLocked(m.advanceLocked(periodAt(now)), attempt)
+	m.advanceLocked(periodAt(now))
+	m.recent.add(m.newest, m.countAttemptLocked(attempt))
 }
 
 // CallEnded counts a call's outcome, and that of its last attempt as [Meter.AttemptEnded] does.
 func (m *Meter) CallEnded(now time.Time, attempt, call verdict.Kind) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	s := m.advanceLocked(periodAt(now))
-	m.countAttemptLocked(s, attempt)
+	s := m.countAttemptLocked(attempt)
 	if call == verdict.Answered {
 		m.succeeded++
 		s.Succeeded++
-		return
+	} else {
+		m.failed++
+		s.Failed++
 	}
-	m.failed++
-	s.Failed++
 	if call == verdict.Refused {
 		m.refused++
 	}
+	m.advanceLocked(periodAt(now))
+	m.recent.add(m.newest, s)
 }
 
-func (m *Meter) countAttemptLocked(s *Sample, attempt verdict.Kind) {
+// countAttemptLocked counts an attempt in the totals, and returns what it adds to a sample.
+func (m *Meter) countAttemptLocked(attempt verdict.Kind) (s Sample) {
 	switch attempt {
 	case verdict.Refused, verdict.Abandoned: // the host had no say
 	case verdict.Answered:
@@ -118,6 +114,7 @@ func (m *Meter) countAttemptLocked(s *Sample, attempt verdict.Kind) {
 	default:
 		s.Refused++
 	}
+	return s
 }
 
 // Waited adds d to the sum for cause, which stops at the longest Duration.
@@ -161,7 +158,7 @@ func (m *Meter) Absorb(gone *Meter) {
 	}
 	m.advanceLocked(gone.newest)
 	for n := max(m.newest-numSamples+1, 0); n <= gone.newest; n++ {
-		m.recent[n%numSamples].add(gone.recent[n%numSamples])
+		m.recent.add(n, gone.recent.at(n))
 	}
 }
 
@@ -178,7 +175,7 @@ func (m *Meter) Read(now time.Time) Reading {
 	}
 	m.advanceLocked(periodAt(now))
 	for i := range r.Recent {
-		r.Recent[i] = m.recent[(m.newest+1+int64(i))%numSamples]
+		r.Recent[i] = m.recent.at(m.newest + 1 + int64(i))
 	}
 	return r
 }
@@ -186,12 +183,11 @@ func (m *Meter) Read(now time.Time) Reading {
 func periodAt(t time.Time) int64 { return max(t.Unix(), 0) / int64(samplePeriod/time.Second) }
 
 // advanceLocked moves the ring on to period n, clearing the samples that it
-// passes, and returns the newest sample. If time has gone back, the ring stays.
-func (m *Meter) advanceLocked(n int64) *Sample {
+// passes. If time has gone back, the ring stays.
+func (m *Meter) advanceLocked(n int64) {
 	m.newest = max(m.newest, n-numSamples)
 	for m.newest < n {
 		m.newest++
-		m.recent[m.newest%numSamples] = Sample{}
+		m.recent.clear(m.newest)
 	}
-	return &m.recent[m.newest%numSamples]
 }

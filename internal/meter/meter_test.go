@@ -69,3 +69,14 @@ func TestMovedCallIsCountedOnceAndAbsorbedInItsPeriod(t *testing.T) {
 		Recent: [12]meter.Sample{9: {Refused: 1, Failed: 1}},
 	})
 }
+
+func TestBusyPeriodIsCountedInFullAndLeavesNothingBehind(t *testing.T) {
+	var sum, busy meter.Meter
+	for range 1000 {
+		busy.CallEnded(start, verdict.Answered, verdict.Answered)
+	}
+	sum.CallEnded(start, verdict.Answered, verdict.Answered)
+	sum.Absorb(&busy)
+	want(t, sum.Read(start), meter.Reading{Succeeded: 1001, Recent: [12]meter.Sample{11: {Accepted: 1001, Succeeded: 1001}}})
+	want(t, sum.Read(start.Add(time.Minute)), meter.Reading{Succeeded: 1001})
+}

@@ -31,7 +31,11 @@ type File struct {
 // that miss at the same time share one fetch. If a fetch fails, the last good
 // rules stay in force. The zero value is ready, and safe for concurrent use.
 type Cache struct {
-	mu      sync.Mutex
+	mu        sync.Mutex
+	*contents // nil until the first fetch, since every host has a Cache
+}
+
+type contents struct {
 	files   []*File                 // few, and a map would take 500 bytes a host
 	fetches map[Origin]*sharedFetch // nil between fetches, for the same reason
 }
@@ -78,6 +82,9 @@ func (c *Cache) Fetch(ctx context.Context, from Origin, src Source) (*File, erro
 func (c *Cache) Delay(now time.Time) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.contents == nil {
+		return 0
+	}
 	var longest time.Duration
 	for _, f := range c.files {
 		if now.Before(f.Expires) {
@@ -92,6 +99,9 @@ func (c *Cache) Delay(now time.Time) time.Duration {
 func (c *Cache) Holds(now time.Time) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.contents == nil {
+		return false
+	}
 	c.files = slices.DeleteFunc(c.files, func(f *File) bool {
 		return now.After(f.Expires) && (f.Problem != nil || now.Sub(f.Expires) > Life)
 	})
@@ -102,10 +112,15 @@ func (c *Cache) Holds(now time.Time) bool {
 func (c *Cache) ForgetFailures() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.files = slices.DeleteFunc(c.files, func(f *File) bool { return f.Problem != nil })
+	if c.contents != nil {
+		c.files = slices.DeleteFunc(c.files, func(f *File) bool { return f.Problem != nil })
+	}
 }
 
 func (c *Cache) fileLocked(from Origin) *File {
+	if c.contents == nil {
+		return nil
+	}
 	for _, f := range c.files {
 		if f.from == from {
 			return f
@@ -125,6 +140,9 @@ func (c *Cache) freshLocked(from Origin, now time.Time) *File {
 func (c *Cache) join(from Origin, src Source) *sharedFetch {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.contents == nil {
+		c.contents = new(contents)
+	}
 	f := c.fetches[from]
 	if f == nil {
 		f = c.startLocked(from, src)
