@@ -28,15 +28,15 @@ const (
 type controller struct {
 	limit    float64 // in force, in attempts a second or, if bySlots, in flight; zero: none
 	estimate float64 // of the host's limit, in the same unit; zero: still searching
-	bySlots  bool
 	span     float64
 	progress float64 // of the climb, in spans
+	bySlots  bool
 
+	latency latency
 	cycle   cycle
 	wave    wave
 	history history
 	noise   noiseFilter
-	latency latency
 
 	unanswered   int64 // attempts in flight at the latest answer
 	others       int64 // attempts by other processes

@@ -17,23 +17,30 @@ type cycle struct {
 	above    int32 // those of them that had as many others in flight as the last refusal had
 
 	// marks are points of the run, evenly spread: every one, then every second, and so on.
-	marks  [12]struct{ sent, seconds float32 } // since start
-	marked int8
+	marks *marks // nil until an attempt is accepted
+}
+
+type marks struct {
+	points [12]struct{ sent, seconds float32 } // since the cycle's start
+	n      int8
 	stride int8 // its power of two
 }
 
 // accept counts an accepted attempt.
 func (c *cycle) accept(p point, above bool) {
-	if c.accepted%(1<<c.stride) == 0 {
-		if int(c.marked) == len(c.marks) {
-			for i := range len(c.marks) / 2 {
-				c.marks[i] = c.marks[2*i]
+	if c.marks == nil {
+		c.marks = new(marks)
+	}
+	if ms := c.marks; c.accepted%(1<<ms.stride) == 0 {
+		if int(ms.n) == len(ms.points) {
+			for i := range len(ms.points) / 2 {
+				ms.points[i] = ms.points[2*i]
 			}
-			c.marked, c.stride = c.marked/2, c.stride+1
+			ms.n, ms.stride = ms.n/2, ms.stride+1
 		}
-		m := &c.marks[c.marked]
+		m := &ms.points[ms.n]
 		m.sent, m.seconds = float32(p.sent-c.start.sent), float32(p.at.Sub(c.start.at).Seconds())
-		c.marked++
+		ms.n++
 	}
 	c.accepted++
 	if above {
@@ -48,8 +55,11 @@ func (c *cycle) earned(end point) (attempts, seconds float64) {
 
 // sustained returns the highest rate that the host bore up to a refusal, beyond a burst that it may have banked.
 func (c *cycle) sustained(refusal point, burst float64) (rate float64) {
+	if c.marks == nil {
+		return 0
+	}
 	attempts, seconds := c.earned(refusal)
-	for _, m := range c.marks[:c.marked] {
+	for _, m := range c.marks.points[:c.marks.n] {
 		if span := seconds - float64(m.seconds); span > 0 {
 			rate = max(rate, (attempts-float64(m.sent)-burst)/span)
 		}
