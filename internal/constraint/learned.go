@@ -64,6 +64,11 @@ func (l *Learned) Judge(now time.Time, a *Attempt, o *Outcome) {
 	if l.controller == nil {
 		l.controller = newController(now)
 	}
+	if c := l.controller; o.Wait <= 0 && c.wave.cutAt.IsZero() && l.Pause.blames(a) { // which says nothing of the host's limit
+		c.cycle.refused++
+		o.Step = 0
+		return
+	}
 	var pause bool
 	if o.Heeded, pause = l.controller.refused(now, a, o.Overloaded, o.Wait > 0); pause && o.Step > 0 {
 		o.Step = max(o.Step, l.controller.step())
