@@ -81,9 +81,13 @@ func (c *controller) refused(now time.Time, a *Attempt, overloaded, told bool) (
 	c.last = Later(c.last, now)
 	w := &c.wave
 	if w.cutAt.IsZero() {
+		tolerating := c.noise.share > 0
 		if c.noise.tolerates(float64(c.cycle.accepted)/now.Sub(c.cycle.start.at).Seconds(), told) {
 			c.cycle.refused++
 			return false, false
+		}
+		if tolerating && c.noise.trust < 0 { // the cuts were right, so the limit has fallen below the peak
+			c.history.peak = 0
 		}
 		if a.SentAt.Before(c.cycle.start.at) { // a latecomer of the last wave
 			return false, false

@@ -42,7 +42,7 @@ func (f *noiseFilter) tolerates(goodput float64, told bool) bool {
 		return true
 	}
 	trust := max(min(f.trust, 0)-1, -3)
-	if paid && f.tolerated >= 4 {
+	if paid && !thick && f.tolerated >= 4 { // a banked burst can pay for a moment
 		trust = min(max(f.trust, 0)+1, 6)
 	}
 	*f = noiseFilter{trust: trust}
