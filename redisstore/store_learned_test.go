@@ -60,10 +60,11 @@ func TestLearnedLimitHoldsTheFleetAsAWhole(t *testing.T) {
 	for name, c := range map[string]struct {
 		host   testserver.Capacity
 		policy polite.Policy
+		calls  int // of the second job; a rate swings for a while, so a short one says little
 	}{
-		"rate":                      {host: testserver.Capacity{Limit: testserver.TokenBucket(capacity, 10), Work: 10 * time.Millisecond}},
-		"concurrency":               {host: slots()},
-		"concurrency with none set": {slots(), polite.Policy{Concurrency: polite.Off}},
+		"rate":                      {host: testserver.Capacity{Limit: testserver.TokenBucket(capacity, 10), Work: 10 * time.Millisecond}, calls: 4000},
+		"concurrency":               {host: slots(), calls: 300},
+		"concurrency with none set": {slots(), polite.Policy{Concurrency: polite.Off}, 300},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.host.Status, c.host.RTT = http.StatusServiceUnavailable, 2*time.Millisecond
@@ -72,9 +73,9 @@ func TestLearnedLimitHoldsTheFleetAsAWhole(t *testing.T) {
 				first, _ := w.job(400, members...)
 
 				newcomer := w.member(c.policy)
-				refused, pace := w.job(300, append(members, newcomer)...)
+				refused, pace := w.job(c.calls, append(members, newcomer)...)
 				w.Logf("%d refusals in the first job; %d in the second, at %.2f of the pace", first, refused, pace/capacity)
-				w.between("refusals", refused, 0, 9)
+				w.between("refusals", refused, 0, c.calls*3/100)
 				w.between("successes a second", int(pace), capacity*85/100, capacity+2)
 				w.between("the first release's rate", int(w.firstReleaseRate()), capacity*3/4, capacity*5/4)
 				if c.host.Slots > 0 {
