@@ -33,6 +33,26 @@ func TestDeadHostGetsFiveHitsAndItsLastAnswerIsReturned(t *testing.T) {
 	})
 }
 
+func TestHostWithNothingBut503sGetsNoMoreRequestsForAdaptive(t *testing.T) {
+	down := func(h Hit) Reply { return Status(503).After(RTT + time.Duration(h.N)*time.Microsecond) } // no two at one instant
+	hits := func(p polite.Policy, workers int) (n int) {
+		p.Retry.Backoff = func(base, _ time.Duration, _ int, _ *http.Response) time.Duration { return base } // no jitter, so counts compare
+		Play(t, p, down, func(r *Rig) {
+			r.Job(workers, 1000)
+			n = len(r.Hits())
+		})
+		return n
+	}
+	for _, slots := range []int{3, 100} {
+		for _, workers := range []int{1, 16, 100} {
+			on, off := hits(polite.Policy{Concurrency: slots}, workers), hits(polite.Policy{Concurrency: slots, Adaptive: polite.Off}, workers)
+			if on > off {
+				t.Errorf("%d workers and %d slots: %d requests, want at most the %d of Adaptive Off", workers, slots, on, off)
+			}
+		}
+	}
+}
+
 func TestLongOutageCostsFewHitsAndEndsPromptly(t *testing.T) {
 	const end = 10 * time.Minute
 	Play(t, polite.Policy{Concurrency: 3}, Outage(0, end), func(r *Rig) {

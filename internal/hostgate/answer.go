@@ -49,7 +49,7 @@ func (h *Host) judgeOverloadLocked(now time.Time, a *constraint.Attempt, o *cons
 	load := h.gate.LoadLocked()
 	busy := load.Unanswered > a.Cost
 	o.Throttled = busy || load.Served
-	o.PushedBack = busy || load.Served && h.pause.FollowsSuccess(a) || h.learned.Explains(now)
+	o.PushedBack = busy || load.Served && (h.pause.FollowsSuccess(a) || h.learned.Explains(now))
 	if h.guard.Breaker != nil {
 		if opened, _, _ := h.guard.Breaker.Hold(now); !opened.IsZero() {
 			o.PushedBack = false
