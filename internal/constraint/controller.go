@@ -116,6 +116,9 @@ func (c *controller) accepted(now time.Time, a *Attempt) (ended bool) {
 	case w.cutAt.IsZero():
 		if c.rested(a) {
 			c.cycle = cycle{}
+			if c.noise.share > 0 { // tolerance is judged by the cycle's successes
+				c.cycle.start = c.pointOf(a)
+			}
 		}
 	case a.SentAt.Before(w.resume):
 		w.accepted++

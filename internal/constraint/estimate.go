@@ -159,13 +159,17 @@ func (c *controller) conclude(f *finding, rate float64) {
 	case c.progress > 2:
 		h.lean = firstLean
 	}
+	high := h.peak
+	if f.attempts < shortCycle { // a run of such cycles sets no peak, and must not cut for ever
+		high = max(high, h.reached)
+	}
 	h.reached = w.limit
 	if w.bySlots {
 		h.reached = math.Floor(w.limit) / float64(c.latency.mean)
 	}
 	var shortfall float64
-	if h.reached > 0 && h.reached < h.peak {
-		shortfall = math.Log(h.peak / h.reached)
+	if h.reached > 0 && h.reached < high {
+		shortfall = math.Log(high / h.reached)
 	}
 	h.peak *= math.Exp2(-f.seconds / peakHalfLife.Seconds())
 	if f.attempts >= shortCycle {

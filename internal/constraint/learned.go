@@ -82,6 +82,8 @@ func (l *Learned) Report(now time.Time, a *Attempt, o *Outcome) {
 		}
 	case o.Heeded:
 		c.cut(now, l.Pause.Until(), o.Load.Started)
+	case o.Throttled && !o.Spent(): // noise, whose pause is no rest
+		c.last = Later(c.last, l.Pause.Until())
 	case o.Accepted:
 		c.unanswered = o.Load.Unanswered
 		if o.NewLesson = c.accepted(now, a); o.NewLesson {
