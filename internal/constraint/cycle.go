@@ -12,9 +12,9 @@ type point struct {
 // is spent at the end of this cycle and of the last, so what it accepted in between is what it earned.
 type cycle struct {
 	start    point
-	accepted int32
+	accepted int64 // a cycle can last for months
+	above    int64 // those of them that had as many others in flight as the last refusal had
 	refused  int32 // as noise
-	above    int32 // those of them that had as many others in flight as the last refusal had
 
 	// marks are points of the run, evenly spread: every one, then every second, and so on.
 	marks  [12]struct{ sent, seconds float32 } // since start

@@ -97,7 +97,7 @@ func (c *controller) measure(end point, closed float64, over bool) finding {
 	f.attempts, f.seconds = cy.earned(end)
 	f.attempts -= float64(w.refused)
 	if over { // those still in flight may yet be refused
-		f.attempts = min(f.attempts, float64(cy.accepted+w.accepted)+float64(c.unanswered)/2)
+		f.attempts = min(f.attempts, float64(cy.accepted+int64(w.accepted))+float64(c.unanswered)/2)
 	}
 	f.attempts = max(f.attempts, 1)
 	f.borne = f.attempts / f.seconds
@@ -147,7 +147,7 @@ func (c *controller) showsSlots(f *finding) bool {
 	if w.bySlots {
 		return slots >= h.slots || slots == h.slots-1 && !h.early
 	}
-	return slots >= h.slots && float64(cy.above) <= 0.03*float64(cy.accepted) && int64(cy.accepted) > slots
+	return slots >= h.slots && float64(cy.above) <= 0.03*float64(cy.accepted) && cy.accepted > slots
 }
 
 // conclude enters a cycle in the history, and lifts the limit if cuts have not helped.
