@@ -53,6 +53,7 @@ type wave struct {
 	alongside         int64     // the fewest other attempts in flight with a refused one
 	refused, accepted int32
 	bySlots           bool
+	spared            bool // a refusal after the cut has gone without a pause
 	told              bool // the host said how long to wait
 }
 
@@ -81,9 +82,13 @@ func (c *controller) refused(now time.Time, a *Attempt, overloaded, told bool) (
 	c.last = Later(c.last, now)
 	w := &c.wave
 	if w.cutAt.IsZero() {
+		tolerant := c.noise.share > 0
 		if c.noise.tolerates(float64(c.cycle.accepted)/now.Sub(c.cycle.start.at).Seconds(), told) {
 			c.cycle.refused++
 			return false, false
+		}
+		if tolerant && c.noise.trust < 0 { // the limit is real, and the peak that spoke against it is stale
+			c.history.peak = 0
 		}
 		if a.SentAt.Before(c.cycle.start.at) { // a latecomer of the last wave
 			return false, false
@@ -91,6 +96,9 @@ func (c *controller) refused(now time.Time, a *Attempt, overloaded, told bool) (
 		*w = wave{first: c.pointOf(a), cutAt: now, resume: now, limit: c.limit, bySlots: c.bySlots, alongside: a.Alongside}
 	}
 	despiteCut := w.refused > 0 && a.SentAt.After(w.cutAt)
+	if despiteCut && !w.spared && w.limit > 0 && c.history.closed == 0 { // the last wave needed no pause either
+		w.spared, despiteCut = true, false
+	}
 	w.refused++
 	w.latest, w.told, w.alongside = now, told, min(w.alongside, a.Alongside)
 	if c.bySlots && w.alongside > 0 { // the next answer frees a slot

@@ -147,7 +147,7 @@ func (c *controller) showsSlots(f *finding) bool {
 	if w.bySlots {
 		return slots >= h.slots || slots == h.slots-1 && !h.early
 	}
-	return slots >= h.slots && float64(cy.above) <= 0.03*float64(cy.accepted) && cy.accepted > slots
+	return slots >= h.slots && float64(cy.above) <= 0.03*float64(cy.accepted) && cy.accepted >= slots
 }
 
 // conclude enters a cycle in the history, and lifts the limit if cuts have not helped.
@@ -161,7 +161,7 @@ func (c *controller) conclude(f *finding, rate float64) {
 	}
 	high := h.peak
 	if f.attempts < shortCycle { // a run of such cycles sets no peak, and must not cut for ever
-		high = max(high, h.reached)
+		high = max(high, min(h.reached, 1.25*h.rate)) // beyond that, the climb overshot
 	}
 	h.reached = w.limit
 	if w.bySlots {

@@ -5,8 +5,9 @@ const (
 	minStrike, maxStrike = 0.18, 0.4
 	maxStrikes           = 0.7
 
-	maxNoise = 0.4  // the largest share of refusals that is tolerated
-	payoff   = 1.15 // how many times the successes tolerance must bring
+	maxNoise  = 0.4     // the largest share of refusals that is tolerated
+	overLimit = 2.0 / 3 // a share above this shows a cut that was too small, and is no strike
+	payoff    = 1.15    // how many times the successes tolerance must bring
 )
 
 // A noiseFilter tells refusals that depend on our pace from those that do not,
@@ -34,28 +35,42 @@ func (f *noiseFilter) tolerates(goodput float64, told bool) bool {
 	if !told { // else its pause keeps refusals from coming thick
 		f.excess++
 	}
-	paid := float32(goodput) > payoff*f.accepted/f.seconds
-	scale := float32(int32(1) << (2 * max(f.trust, 0)))
-	count := float32(f.tolerated) / scale
-	thick := f.excess/scale >= 7+100*f.share*f.share
+	need := float32(payoff)
+	if !told { // rare refusals that cost no pause need bring next to nothing
+		need = min(0.85+2*f.share, payoff)
+	}
+	paid := float32(goodput) > need*f.accepted/f.seconds
+	trusted := max(f.trust, 0)
+	count := float32(f.tolerated) / float32(int32(1)<<(2*trusted))
+	thick := f.excess >= (7+100*f.share*f.share)*float32(1+trusted)
 	if !thick && count < 32*(1+10*f.share) && (paid || count < 8) {
 		return true
 	}
 	trust := max(min(f.trust, 0)-1, -3)
-	if paid && f.tolerated >= 4 {
-		trust = min(max(f.trust, 0)+1, 6)
+	if paid && !thick {
+		trust = min(trusted+1, 4)
 	}
 	*f = noiseFilter{trust: trust}
 	return false
 }
 
-func (f *noiseFilter) accept() { f.excess = max(f.excess-3*f.share/(1-f.share), 0) }
+func (f *noiseFilter) accept() { f.excess = max(f.excess-min(3*f.share/(1-f.share), 1.5), 0) }
 
 // judge takes in a cycle whose wave came at a rate below the peak by shortfall, a logarithm.
 // It reports whether the cuts are to be undone.
 func (f *noiseFilter) judge(cycle *finding, refused int32, shortfall float64) bool {
+	share := float64(refused) / (float64(refused) + cycle.attempts)
+	switch {
+	case share > overLimit:
+		return false
+	case cycle.attempts >= fullySettled: // it has lasted, whatever the peak was
+		shortfall = 0
+	}
 	if cycle.early {
 		shortfall = max(shortfall, minStrike)
+		if refused >= denseWave {
+			shortfall = max(shortfall, share)
+		}
 	}
 	if shortfall == 0 && cycle.attempts >= 12 { // the cut helped
 		if f.strikes /= 2; f.strikes < 0.05 {
