@@ -57,7 +57,11 @@ type wave struct {
 	told              bool // the host said how long to wait
 }
 
-func (w *wave) dense() bool { return w.refused >= denseWave && 2*w.refused > w.accepted }
+// dense reports whether a wave alone shows a limit. Less will do if the host named a wait,
+// since all callers come back from that at once.
+func (w *wave) dense() bool {
+	return w.refused >= denseWave && 2*w.refused > w.accepted || w.told && w.refused >= 2*denseWave
+}
 
 // latency is a moving mean of the seconds that accepted attempts take.
 type latency struct{ samples, mean, deviation float32 }

@@ -126,6 +126,8 @@ func (c *controller) estimateRate(f *finding, end point) float64 {
 		return rate
 	case f.early && h.early && f.attempts < shortCycle: // the limit has fallen, by more than such a cycle can show
 		return min(max(rate, 0.5*w.limit), 0.8*w.limit)
+	case f.early && f.attempts < shortCycle: // one such cycle may be the tail of the last wave
+		rate = max(rate, 0.8*w.limit)
 	case !f.early && f.closed < 1.5:
 		rate *= min(math.Pow(w.limit/rate, h.lean), 1.3)
 	}
@@ -175,7 +177,11 @@ func (c *controller) conclude(f *finding, rate float64) {
 	if f.attempts >= shortCycle {
 		h.peak = max(h.peak, f.borne)
 	}
-	h.settled += f.attempts
+	if f.searching {
+		h.settled += f.attempts
+	} else { // attempts beyond the span were above the estimate, and do not bear it out
+		h.settled += min(f.attempts, c.span)
+	}
 	if max(rate, h.rate) > 1.4*min(rate, h.rate) || rate < h.peak/2 {
 		h.settled = 0
 	}
@@ -199,9 +205,11 @@ func (c *controller) nextSpan(f *finding, rate float64) float64 {
 	if c.bySlots {
 		span *= 1.5
 	} else {
-		span *= min(max(c.history.settled, 30)/fullySettled, 1)
+		least := min(max(1.5*rate, 5), 30) // at a low rate, even a short span takes long
+		span *= min(max(c.history.settled, least)/fullySettled, 1)
 	}
-	if c.wave.limit == 0 { // an unpaced burst gives only a rough estimate
+	span = max(span, c.span/3) // or steep climbs and deep cuts would feed each other
+	if c.wave.limit == 0 {     // an unpaced burst gives only a rough estimate
 		span = min(span, max(rate, 4), 100)
 	}
 	return span
