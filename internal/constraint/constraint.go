@@ -41,6 +41,7 @@ type Load struct {
 	InFlight   int64     // the cost of the attempts that hold a slot
 	Unanswered int64     // the cost of those that have not been reported
 	Started    uint64    // attempts so far
+	Elsewhere  int64     // attempts so far by other processes that share the limits
 	LastStart  time.Time // of the latest
 	Served     bool      // an attempt has been accepted
 	Queued     int       // calls that wait
@@ -110,7 +111,8 @@ type Attempt struct {
 	Cost   int64
 	Ticket uint64 // from the guard
 
-	Alongside int64   // the attempts that were in flight when it started
+	Alongside int64   // the attempts that were in flight when it started, in any process
+	Elsewhere int64   // the Load's, when it started
 	Breaker   Breaker // as in the Demand
 	Terms     *Terms  // likewise
 	Receipt   int64   // from the gate's store
@@ -165,6 +167,7 @@ type Outcome struct {
 
 	Resume    time.Time // if set, the end of the pause has moved to this time
 	Loosened  bool      // a hold may now end before its Bound
+	Tolerated bool      // the learned limits took the refusal for noise
 	NewLesson bool      // the learned limits have something to tell other processes
 
 	quotaWait bool // Wait is the reset of a spent quota

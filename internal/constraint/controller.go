@@ -28,18 +28,17 @@ const (
 type controller struct {
 	limit    float64 // in force, in attempts a second or, if bySlots, in flight; zero: none
 	estimate float64 // of the host's limit, in the same unit; zero: still searching
-	bySlots  bool
 	span     float64
 	progress float64 // of the climb, in spans
+	bySlots  bool
 
+	latency latency
 	cycle   cycle
 	wave    wave
 	history history
 	noise   noiseFilter
-	latency latency
 
 	unanswered   int64 // attempts in flight at the latest answer
-	others       int64 // attempts by other processes
 	last, sentAt time.Time
 }
 
@@ -53,10 +52,15 @@ type wave struct {
 	alongside         int64     // the fewest other attempts in flight with a refused one
 	refused, accepted int32
 	bySlots           bool
+	spared            bool // a refusal after the cut has gone without a pause
 	told              bool // the host said how long to wait
 }
 
-func (w *wave) dense() bool { return w.refused >= denseWave && 2*w.refused > w.accepted }
+// dense reports whether a wave alone shows a limit. Less will do if the host named a wait,
+// since all callers come back from that at once.
+func (w *wave) dense() bool {
+	return w.refused >= denseWave && 2*w.refused > w.accepted || w.told && w.refused >= 2*denseWave
+}
 
 // latency is a moving mean of the seconds that accepted attempts take.
 type latency struct{ samples, mean, deviation float32 }
@@ -73,7 +77,7 @@ func newController(now time.Time) *controller {
 }
 
 func (c *controller) pointOf(a *Attempt) point {
-	return point{int64(a.Number) - 1 + c.others, a.SentAt}
+	return point{int64(a.Number) - 1 + a.Elsewhere, a.SentAt}
 }
 
 // refused takes in a refusal. It reports whether that counts as push-back, and whether it calls for a pause.
@@ -81,9 +85,13 @@ func (c *controller) refused(now time.Time, a *Attempt, overloaded, told bool) (
 	c.last = Later(c.last, now)
 	w := &c.wave
 	if w.cutAt.IsZero() {
+		tolerant := c.noise.share > 0
 		if c.noise.tolerates(float64(c.cycle.accepted)/now.Sub(c.cycle.start.at).Seconds(), told) {
 			c.cycle.refused++
 			return false, false
+		}
+		if tolerant && c.noise.trust < 0 { // the limit is real, and the peak that spoke against it is stale
+			c.history.peak = 0
 		}
 		if a.SentAt.Before(c.cycle.start.at) { // a latecomer of the last wave
 			return false, false
@@ -91,6 +99,9 @@ func (c *controller) refused(now time.Time, a *Attempt, overloaded, told bool) (
 		*w = wave{first: c.pointOf(a), cutAt: now, resume: now, limit: c.limit, bySlots: c.bySlots, alongside: a.Alongside}
 	}
 	despiteCut := w.refused > 0 && a.SentAt.After(w.cutAt)
+	if despiteCut && !w.spared && w.limit > 0 && c.history.closed == 0 { // the last wave needed no pause either
+		w.spared, despiteCut = true, false
+	}
 	w.refused++
 	w.latest, w.told, w.alongside = now, told, min(w.alongside, a.Alongside)
 	if c.bySlots && w.alongside > 0 { // the next answer frees a slot
@@ -105,7 +116,7 @@ func (c *controller) cut(now, resume time.Time, sent uint64) {
 		w.resume = Later(w.resume, resume)
 	}
 	c.last = Later(c.last, resume)
-	c.revise(point{int64(sent) + c.others, Later(now, resume)}, false)
+	c.revise(point{int64(sent), Later(now, resume)}, false)
 }
 
 // accepted takes in an accepted attempt, and reports whether it ended a wave.

@@ -53,6 +53,8 @@ type Request struct {
 
 	// Notes that are not empty replace the shared ones.
 	Notes Notes
+	// Refused counts this process's attempts that the host has refused since its last request.
+	Refused int64
 }
 
 // A Pause holds a state in every process.
@@ -63,7 +65,7 @@ type Pause struct {
 
 // Notes are what processes have found out about a host. The store keeps them as they are.
 type Notes struct {
-	Lesson string // the learned rate; forgotten after 10 minutes without an admission
+	Lesson string // the learned limit; forgotten after 10 minutes without an admission
 	Ban    string // the rate after a ban; forgotten a day after it was written and any pause has ended
 }
 
@@ -80,6 +82,7 @@ type Reply struct {
 	Retry    time.Duration // if not, when to ask again,
 	Earliest time.Duration // and the time before which the rate cannot admit it
 	Full     bool          // it waits for a slot
+	InFlight int64         // slots that all processes hold, this attempt's included; zero unless a slot was asked for
 
 	Pause   Pause
 	Resumed string // names the latest Resume, or is empty
@@ -87,6 +90,7 @@ type Reply struct {
 	Notes       Notes
 	Admissions  int64 // by all processes, this one included; it may start again from zero
 	SinceLesson int64 // those of them since Lesson was written
+	Refusals    int64 // the sum of all processes' Refused; it may start again from zero
 
 	Count CountReply // if the request had a Count
 }

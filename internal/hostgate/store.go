@@ -2,6 +2,7 @@ package hostgate
 
 import (
 	"cmp"
+	"math"
 	"math/rand/v2"
 	"time"
 
@@ -45,6 +46,10 @@ type storeClient struct {
 	pollAt time.Time
 	leases int64 // slots held at the store
 
+	inFlight int64         // in the whole fleet, at the latest request for admission
+	movedAt  time.Time     // when the fleet's admissions were last seen to change
+	stalled  time.Duration // for how long they had not, if the latest exchange found no slot
+
 	seen   int       // processes that shared this state at the latest exchange
 	share  int       // during an outage and just after, the processes among which the limits are split
 	backAt time.Time // when the store first answered after one
@@ -73,8 +78,16 @@ func (s *storeClient) Check(now time.Time, _ *constraint.Demand) (h constraint.H
 	return h
 }
 
-// Charge implements [constraint.Constraint].
-func (*storeClient) Charge(time.Time, *constraint.Attempt) {}
+// Charge implements [constraint.Constraint]. It adds the other processes' attempts to those alongside a.
+// While the store cannot count them, each process is taken to do as this one does.
+func (s *storeClient) Charge(now time.Time, a *constraint.Attempt) {
+	if n := int64(s.share); n > 1 && s.backAt.IsZero() {
+		s.inFlight = (a.Alongside + 1) * n
+		s.host.learned.CountOthers(now, n-1, s.inFlight, s.host.gate.LoadLocked())
+		a.Elsewhere += n - 1
+	}
+	a.Alongside = max(a.Alongside, s.inFlight-1)
+}
 
 // Report implements [constraint.Constraint].
 func (*storeClient) Report(time.Time, *constraint.Attempt, *constraint.Outcome) {}
@@ -91,7 +104,7 @@ func (s *storeClient) Acquire(*admit.Claim) (bool, error) {
 	h := s.host
 	now := h.gate.Lock()
 	settings, x := h.settings, s.beginLocked(now)
-	x.Admit, x.Concurrency, x.Spacing = true, max(settings.Concurrency, 0), h.spacing.Gap()
+	x.Admit, x.Concurrency, x.Spacing = true, s.slotsLocked(now), h.spacing.Gap()
 	x.Rate, x.Burst = s.wantedLocked(now)
 	if settings.Jitter > 0 {
 		x.Jitter = rand.N(settings.Jitter)
@@ -102,6 +115,7 @@ func (s *storeClient) Acquire(*admit.Claim) (bool, error) {
 
 	now = h.gate.Lock()
 	defer h.gate.Unlock()
+	s.noteSlotsLocked(now, &reply)
 	s.finishLocked(now, &x, &reply)
 	switch {
 	case reply.Down() && reply.Closed:
@@ -110,6 +124,10 @@ func (s *storeClient) Acquire(*admit.Claim) (bool, error) {
 		return true, nil
 	case reply.Admitted && x.Concurrency > 0:
 		s.leases++
+	case reply.Admitted && h.learned.Concurrency(now) > 0:
+		// The reply brought the limit, so this grant has no slot. Were the attempt refused, it would
+		// seem to have been alone, and the fleet would take the limit for a rate. Ask again.
+		return false, nil
 	case !reply.Admitted && reply.Pause.For <= 0 && *h.settings == *settings:
 		s.denial = constraint.Hold{Cause: constraint.ByRate, Until: now.Add(reply.Retry), Bound: now.Add(reply.Earliest)}
 		if reply.Full {
@@ -117,6 +135,28 @@ func (s *storeClient) Acquire(*admit.Claim) (bool, error) {
 		}
 	}
 	return reply.Admitted, nil
+}
+
+// slotsLocked returns the lower of the set concurrency and the learned one, or zero if attempts need no slot.
+// At a host that has pushed back they always take one, so that the store counts them.
+func (s *storeClient) slotsLocked(now time.Time) int {
+	h := s.host
+	slots := constraint.Lower(max(h.settings.Concurrency, 0), h.learned.FleetConcurrency(now, s.stalled))
+	if slots == 0 && h.learned.Active(now) {
+		return math.MaxInt32
+	}
+	return slots
+}
+
+// noteSlotsLocked takes in what the reply to a request for admission says of the fleet's slots.
+func (s *storeClient) noteSlotsLocked(now time.Time, reply *fleet.Reply) {
+	if reply.Admissions != s.notes.admissions || s.movedAt.IsZero() {
+		s.movedAt = now
+	}
+	s.inFlight, s.stalled = reply.InFlight, 0
+	if reply.Full {
+		s.stalled = now.Sub(s.movedAt)
+	}
 }
 
 // wantedLocked returns the lowest of the set rate, the learned one and a ban's, and the burst that goes with it.
@@ -172,10 +212,12 @@ func (s *storeClient) Poll() {
 	})
 }
 
-// flush tells the store at once of a new pause or note. s may be nil.
+// flush tells the store at once of a new pause, note or refusal. s may be nil.
 func (s *storeClient) flush() {
 	if s != nil {
-		s.exchangeIf(func(time.Time) bool { return s.pauses != s.pausesSent || s.notes.unsent != fleet.Notes{} })
+		s.exchangeIf(func(time.Time) bool {
+			return s.pauses != s.pausesSent || s.notes.refused > 0 || s.notes.unsent != fleet.Notes{}
+		})
 	}
 }
 
@@ -206,6 +248,7 @@ type exchange struct {
 // beginLocked returns a request with this process's news.
 func (s *storeClient) beginLocked(now time.Time) exchange {
 	x := exchange{fleet.Request{Key: s.Key, News: s.pauses != s.pausesSent, Resumed: s.resumed, Notes: s.notes.unsent}, s.pauses}
+	x.Refused, s.notes.refused = s.notes.refused, 0
 	if p := s.host.pause.State(now); !p.Until.IsZero() {
 		x.Pause = fleet.Pause{For: p.Until.Sub(now), Cause: pauseCauses[p.Cause]}
 	}
@@ -231,9 +274,15 @@ func (s *storeClient) finishLocked(now time.Time, x *exchange, reply *fleet.Repl
 		s.resumed = reply.Resumed
 	}
 	s.adoptPauseLocked(now, reply.Pause)
+	s.notes.countLocked(now, h, &x.Request, reply)
 	if s.notes.unsent == x.Notes {
 		s.notes.unsent = fleet.Notes{}
 		s.notes.adoptLocked(now, h, reply)
+	}
+	if reply.Admitted && h.gate.LoadLocked().Started == 0 { // the notes' limits must not cost the first attempt its grant
+		for _, b := range h.bucketsLocked(new([3]*constraint.Rate)) {
+			b.Fill()
+		}
 	}
 }
 
@@ -274,6 +323,9 @@ func (s *storeClient) adoptPauseLocked(now time.Time, p fleet.Pause) {
 func (s *storeClient) noteAnswerLocked(o *constraint.Outcome) {
 	if o.Grew {
 		s.pauses++
+	}
+	if o.Heeded || o.Tolerated {
+		s.notes.refused++
 	}
 	if o.NewLesson {
 		s.notes.writeLesson(s.host.learned.Lesson())
