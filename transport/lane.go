@@ -12,6 +12,7 @@ import (
 	"github.com/polite/polite/internal/admit"
 	"github.com/polite/polite/internal/constraint"
 	"github.com/polite/polite/internal/hosts"
+	"github.com/polite/polite/internal/parts"
 )
 
 // A lane is the queue for those calls of one state that must pass the same further gates. Calls in different
@@ -34,7 +35,7 @@ type laneKey struct {
 	addresses string // likewise
 	free      string // so that a call does not wait behind others for a limit under which it costs nothing
 	breaker   *breaker.Breaker
-	parts parts.Plan
+	parts     parts.Plan
 }
 
 // spareLanes is how many lanes a state may keep that no call is using.

@@ -7,14 +7,15 @@ import (
 
 	"github.com/polite/polite/breaker"
 	"github.com/polite/polite/internal/hostgate"
+	"github.com/polite/polite/internal/parts"
 )
 
 // A queueState is what one host's state holds for one queue.
 type queueState struct {
-	host    hostgate.Host
-	breaker breaker.Breaker
-	lanes   atomic.Pointer[lanes] // made on first use
-	parts atomic.Pointer[parts.Set] // likewise
+	host     hostgate.Host
+	breaker  breaker.Breaker
+	lanes    atomic.Pointer[lanes]     // made on first use
+	parts    atomic.Pointer[parts.Set] // likewise
 	settings atomic.Pointer[hostgate.Settings]
 
 	cutsBodies atomic.Bool             // the latest body that was judged was cut

@@ -1,14 +1,13 @@
 package transport
 
 import (
-	"bytes"
 	"cmp"
-	"io"
 	"net/http"
 	"time"
 
 	"github.com/polite/polite/internal/constraint"
 	"github.com/polite/polite/internal/hint"
+	"github.com/polite/polite/internal/peek"
 	"github.com/polite/polite/internal/setting"
 	"github.com/polite/polite/internal/verdict"
 )

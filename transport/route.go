@@ -36,7 +36,7 @@ type result struct {
 	at      time.Time // when the base returned
 	attempt *deadline.Attempt
 	body    *deadline.Body // nil if the response has none
-	cost Cost // what an Inspect hook says that it cost
+	cost    Cost           // what an Inspect hook says that it cost
 }
 
 // A Route is a checked stack of layers, which any number of hosts can use.
