@@ -143,7 +143,7 @@ func (p Policy) resolved() Policy {
 		Timeout:     Timeouts{Connect: setting.ConnectTimeout, Write: setting.WriteTimeout, Read: setting.ReadTimeout, Attempt: Off, Total: Off},
 		Adaptive:    On,
 		Quota:       On,
-		InferScope: On,
+		InferScope:  On,
 		Blocked:     Blocked{After: Off, Pause: setting.BlockedPause},
 		Robots:      Off,
 

@@ -41,7 +41,7 @@ type stateSettings struct {
 	Retry                 struct{ Budget float64 }
 	Breaker               Breaker
 	Adaptive, Quota       Switch
-	InferScope Switch
+	InferScope            Switch
 	AutoConcurrency       Switch
 	Blocked               Blocked
 	SplitBy               string

@@ -107,7 +107,7 @@ func describeCost(c *call, unit string, n int64) string {
 }
 
 // charge gives the entry its cost at each gate of its lane. It returns the index of one that can never admit it, or zero.
-func (e *queueEntry) charge(cost Cost, byCost bool) (tooHigh int) {
+func (e *queueEntry) charge(c *call, cost Cost, byCost bool) (tooHigh int) {
 	e.Terms, e.Costs = e.lane.terms, nil
 	if !byCost {
 		return 0
@@ -121,6 +121,9 @@ func (e *queueEntry) charge(cost Cost, byCost bool) (tooHigh int) {
 		if e.Costs[i] = cost[l.Unit]; e.Costs[i] > l.terms.Size() {
 			return i
 		}
+	}
+	for i, part := range e.lane.plan().Parts() {
+		e.Costs[1+i] = sizeOf(c, cost, part.Unit)
 	}
 	return 0
 }
@@ -144,6 +147,8 @@ func (e *queueEntry) reportToLimits(c *call, q *queue, r *result, attempts int) 
 		answer.Correction = 0
 		if unsent || r.Kind == verdict.Throttled && l.Unit != "" {
 			answer.Correction = -a.Cost
+		} else if actual, ok := r.cost[l.Unit]; ok && actual >= 0 && l.Unit != "" && l.Window > 0 {
+			answer.Correction = min(actual, constraint.MaxCost) - a.Cost
 		}
 		n.gate.Answered(a, e.Outcome(&answer), at)
 		if c.price.bill != nil && l.Unit != "" && l.Window > 0 && !unsent {

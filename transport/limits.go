@@ -97,6 +97,8 @@ type limitSet struct {
 	inFlight bool // some limit has no Window
 }
 
+var noLimits limitSet
+
 // with returns s, or a new set if it is nil, with l in place of any limit that has the same count.
 func (s *limitSet) with(l *ruleLimit) *limitSet {
 	s = cmp.Or(s, new(limitSet))

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -102,34 +103,35 @@ func (q *queue) prepare(ctx context.Context, c *call, e *queueEntry, stop *resul
 	if e.state != nil && e.state != state {
 		e.Move()
 		e.leaveLane()
+		e.identified = false
 	}
 	e.state, e.breaker = state, state.breaker.For(pathOf(c.req))
 	e.SetBreaker(e.breaker)
 	e.Deadline, e.MaxWait, e.GuardWait = c.deadline, constraint.OrForever(c.maxWait(q.maxWait)), q.breakerWait
 	e.Priority, e.NoWait = c.override.Priority, c.override.NoWait
 
-	key := laneKey{limits: c.current.queues[q.index].counted, breaker: e.breaker}
-	if key.limits == nil {
-		e.joinLane(key, c)
-		return true
-	}
+	key := laneKey{limits: c.current.queues[q.index].counted, breaker: e.breaker, parts: e.plan(c)}
+	limits := cmp.Or(key.limits, &noLimits)
+	byCost := limits.byCost || key.parts.ByCost()
 	var cost Cost
-	if key.limits.byCost {
+	if byCost {
 		var err error
 		if cost, err = priceOf(c); err != nil {
 			*stop = result{err: newError(c, err, time.Time{}), Outcome: verdict.Outcome{Kind: verdict.Refused}}
 			return false
 		}
-		key.free = key.limits.free(cost)
+		key.free = limits.free(cost)
 	}
-	if key.limits.byHost {
+	if limits.byHost {
 		key.host = c.host
 	}
-	if key.limits.byIP {
+	if limits.byIP {
 		key.addresses = addressesOf(ctx, c)
 	}
-	e.joinLane(key, c)
-	if gate := e.charge(cost, key.limits.byCost); gate > 0 {
+	if e.joinLane(key, c); e.lane == nil {
+		return true
+	}
+	if gate := e.charge(c, cost, byCost); gate > 0 {
 		*stop = tooDear(c, e.lane, gate, e.Costs[gate])
 		return false
 	}
@@ -172,10 +174,14 @@ func (e *queueEntry) queue() *admit.Queue {
 }
 
 func (e *queueEntry) joinLane(key laneKey, c *call) {
-	if e.lane == nil || e.lane.key != key {
-		e.leaveLane()
-		e.lane, e.Costs, e.Terms = e.state.lane(key, c), nil, nil
+	if e.lane != nil && e.lane.key == key {
+		return
 	}
+	if *e.lane.plan() != key.parts {
+		e.ForgetLaterGates()
+	}
+	e.leaveLane()
+	e.lane, e.Costs, e.Terms = e.state.lane(key, c), nil, nil
 }
 
 func (e *queueEntry) leaveLane() {

@@ -57,6 +57,9 @@ func (c *Call) Records() []constraint.Attempt {
 	return c.more
 }
 
+// ForgetLaterGates empties the records at all gates but the first, when others take their places.
+func (c *Call) ForgetLaterGates() { clear(c.more) }
+
 // Reuse gives a new call the memory of one that has ended.
 func (c *Call) Reuse(records []constraint.Attempt) { c.more = records }
 

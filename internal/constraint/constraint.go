@@ -122,7 +122,7 @@ type Attempt struct {
 
 	pressed bool  // a learned limit held it back
 	paced   bool  // a known rate spaces it from the next
-	stray bool // it did not pass the gate
+	stray   bool  // it did not pass the gate
 	crowd   int32 // the attempts that the knee counted as it was sent, itself included
 
 	pauses    uint64 // begun before it

@@ -116,7 +116,7 @@ func (t *trust) afterReset(now time.Time, a *Attempt, o *Outcome, limit int64, l
 	window := max(longest, r.Reset)
 	rounded := window <= shortWindow && r.Reset%time.Second == 0
 	if (prompt && rounded || t.sliding) && !t.uneven {
-		window = max((window + time.Second - 1).Truncate(time.Second), time.Second) + paceMargin
+		window = max((window+time.Second-1).Truncate(time.Second), time.Second) + paceMargin
 		t.pace = pace{window: window, first: window, limit: limit, from: now, pressedAt: now}
 		t.pace.next = a.SentAt.Add(t.pace.gap())
 	}

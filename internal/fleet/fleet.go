@@ -67,7 +67,7 @@ type Pause struct {
 type Notes struct {
 	Lesson string // the learned limit; forgotten after 10 minutes without an admission
 	Ban    string // the rate after a ban; forgotten a day after it was written and any pause has ended
-	Parts string // whose quotas the host counts, and which requests draw on which; forgotten a day after it was last written or used
+	Parts  string // whose quotas the host counts, and which requests draw on which; forgotten a day after it was last written or used
 }
 
 // A Reply is the store's side of an exchange.

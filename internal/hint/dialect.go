@@ -36,13 +36,13 @@ var dialects = [...]dialect{
 		remaining: "Ratelimit-Remaining",
 		limit:     []string{"Ratelimit-Limit"},
 		reset:     []string{"Ratelimit-Reset", "Ratelimit-Resettime"},
-		namedBy: "Ratelimit-Name",
+		namedBy:   "Ratelimit-Name",
 	},
 	{ // GitHub, Discord, Reddit, Atlassian, Mastodon, Docker Hub API, api.data.gov.
 		remaining: "X-Ratelimit-Remaining",
 		limit:     []string{"X-Ratelimit-Limit"},
 		reset:     []string{"X-Ratelimit-Reset-After", "X-Ratelimit-Reset"},
-		namedBy: "X-Ratelimit-Resource",
+		namedBy:   "X-Ratelimit-Resource",
 	},
 	{ // X, Okta, Zendesk.
 		remaining: "X-Rate-Limit-Remaining",

@@ -56,8 +56,8 @@ func (r *reading) dictionary(dict *httpsfv.Dictionary) {
 
 // The zero policy is that of a quota with none: requests, of unknown limit.
 type policy struct {
-	limit     int64
-	unit string // empty for requests
+	limit int64
+	unit  string // empty for requests
 }
 
 // readPolicies reads members of the form "day";q=100;qu="requests", by name.

@@ -167,4 +167,6 @@ func BenchmarkHeaderPass(b *testing.B) {
 	}
 }
 
-func binding(h http.Header, now func() time.Time) (Quota, bool) { return ReadQuotas(h, "", now).Binding() }
+func binding(h http.Header, now func() time.Time) (Quota, bool) {
+	return ReadQuotas(h, "", now).Binding()
+}

@@ -22,8 +22,8 @@ type Settings struct {
 	Adaptive        bool // learn the host's rate from its throttles
 	AutoConcurrency bool // find the concurrency at which it starts to queue
 	IgnoreQuota     bool
-	InferScope bool // throttles and quotas may bind only a part of the host
-	BanAfter        int // calls turned away in a row that mean a ban
+	InferScope      bool // throttles and quotas may bind only a part of the host
+	BanAfter        int  // calls turned away in a row that mean a ban
 	BanPause        time.Duration
 }
 
@@ -49,7 +49,7 @@ type Host struct {
 	spacing *constraint.Spacing
 	ramp    *constraint.Ramp
 	latency *latencyLimits
-	part *part
+	part    *part
 }
 
 // listLocked gives the gate the constraints that exist, in the order in which they

@@ -14,7 +14,7 @@ type Status struct {
 	Rate, SetRate, LearnedRate float64 // the first is the one in force
 	LearnedConcurrency         int
 	QuotaLeft                  int64 // -1 if unknown
-	QuotaLimit int64 // zero if unknown
+	QuotaLimit                 int64 // zero if unknown
 	QuotaReset                 time.Time
 
 	Learned bool          // it holds a learned rate, a quota or a ban

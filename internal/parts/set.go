@@ -62,17 +62,17 @@ type Set struct {
 	sharing *hostgate.Sharing // nil without a store
 	trial   admit.Gate        // lets attempts go one at a time, where a hold may or may not apply to them
 
-	mu        sync.Mutex
-	settings  *hostgate.Settings
-	parts     map[Key]*Part
-	sweptAt   time.Time
-	routes    routes
-	inference inference
-	first     string // the first credential to have been answered
-	several   bool   // another has been
-	credentialed bool // one has been answered here or in another process
-	heldUntil time.Time
-	usedAt    time.Time
+	mu           sync.Mutex
+	settings     *hostgate.Settings
+	parts        map[Key]*Part
+	sweptAt      time.Time
+	routes       routes
+	inference    inference
+	first        string // the first credential to have been answered
+	several      bool   // another has been
+	credentialed bool   // one has been answered here or in another process
+	heldUntil    time.Time
+	usedAt       time.Time
 }
 
 // New returns a set without parts. sharing is the host's, and may be nil.
@@ -106,6 +106,11 @@ func (p *Plan) Gates() (gates []*admit.Gate) {
 		gates = append(gates, p.trial)
 	}
 	return gates
+}
+
+// ByCost reports whether a part counts something other than requests.
+func (p *Plan) ByCost() bool {
+	return slices.ContainsFunc(p.Parts(), func(part *Part) bool { return part.Unit != "" })
 }
 
 // Guessed reports whether the plan rests on a guess at the request's buckets.

@@ -55,8 +55,8 @@ type Outcome struct {
 	Kind       Kind
 	Paused     bool // a pause of the host covers Wait
 	PushedBack bool // a bare 503 amid successes: the host is more likely full than down
-	Unapplied bool // an Inspect hook says that the request had no effect
-	Final bool // or that waiting will not help
+	Unapplied  bool // an Inspect hook says that the request had no effect
+	Final      bool // or that waiting will not help
 	Unsent     bool // the request never left, or the server showed that it did not process it
 }
 
