@@ -26,7 +26,7 @@ func TestDefaults(t *testing.T) {
 		Retry:    polite.Retry{Attempts: 5, BaseDelay: 200 * Ms, MaxDelay: 30 * Sec, Budget: 0.2},
 		Breaker:  polite.Breaker{Failures: 5, Cooldown: Sec, MaxCooldown: time.Minute, Wait: 70 * Sec, Ratio: polite.Off, Window: 30 * Sec},
 		Timeout:  polite.Timeouts{Connect: 10 * Sec, Write: 5 * time.Minute, Header: time.Minute, Read: 10 * time.Minute, Attempt: polite.Off, Total: polite.Off},
-		Adaptive: polite.On, AutoConcurrency: polite.Off, Quota: polite.On, Blocked: polite.Blocked{After: polite.Off, Pause: time.Hour}, Robots: polite.Off,
+		Adaptive: polite.On, AutoConcurrency: polite.Off, Quota: polite.On, InferScope: polite.On, Blocked: polite.Blocked{After: polite.Off, Pause: time.Hour}, Robots: polite.Off,
 	}
 	if got := policyFor(polite.Config{}, http.MethodGet, Site); !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)

@@ -151,7 +151,7 @@ func (j *breakerJudge) judgeBody(b *breaker.Breaker, end deadline.End) {
 		outcome = breaker.Success
 	}
 	e, ok := j.report(b, end.Ticket, outcome, end.Kind, pathOf(end.Request))
-	if observe := j.observe.Load(); ok && observe != nil {
+	if observe := j.queue.Load().observe; ok && observe != nil {
 		req := end.Request
 		e.Host, e.Method, e.Path, e.Attempt = hostname.Canonical(req.URL.Host), methodOf(req), req.URL.Path, end.Attempts
 		observe.deliver(req.Context(), e)

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/polite/polite/internal/hint"
 	"github.com/polite/polite/internal/hosts"
 )
 
@@ -21,7 +22,8 @@ type call struct {
 	override Override
 	deadline time.Time // the context's or Timeout.Total's, whichever is first
 
-	price price
+	price  price
+	quotas [1]hint.Named // room for those of the latest response
 	binding
 	log callLog
 

@@ -41,8 +41,10 @@ type laneKey struct {
 // spareLanes is how many lanes a state may keep that no call is using.
 const spareLanes = 8
 
-// lanes holds the lanes of one queueState.
+// lanes holds the lanes of one queueState, and the parts of its host that they lead through.
 type lanes struct {
+	parts atomic.Pointer[parts.Set] // made on first use
+
 	mu      sync.Mutex
 	byKey   map[laneKey]*lane
 	sweepAt int // the number of lanes from which idle ones are dropped

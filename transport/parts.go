@@ -19,32 +19,35 @@ import (
 
 // partSet returns the state's parts, which it makes if need be.
 func (s *queueState) partSet() *parts.Set {
-	if s.parts.Load() == nil {
-		s.parts.CompareAndSwap(nil, parts.New(&s.host, s.settings.Load(), s.host.Sharing()))
+	ls := s.makeLanes()
+	if ls.parts.Load() == nil {
+		ls.parts.CompareAndSwap(nil, parts.New(&s.host, s.queue.Load().limits, s.host.Sharing()))
 	}
-	return s.parts.Load()
+	return ls.parts.Load()
 }
 
-// inferring returns the state's parts, or nil if it has none or must not use them.
+// knownParts returns the state's parts, or nil if it has none.
+func (s *queueState) knownParts() *parts.Set {
+	if ls := s.lanes.Load(); ls != nil {
+		return ls.parts.Load()
+	}
+	return nil
+}
+
+// inferring is knownParts, but nil too if they must not be used.
 func (s *queueState) inferring() *parts.Set {
-	if set := s.parts.Load(); set != nil && s.settings.Load().InferScope {
+	if set := s.knownParts(); set != nil && s.queue.Load().limits.InferScope {
 		return set
 	}
 	return nil
 }
 
-// configureParts follows new settings. Without InferScope, the host takes on the pauses of its parts.
-func (s *queueState) configureParts(settings *hostgate.Settings) {
-	was, set := s.settings.Swap(settings), s.parts.Load()
-	if set == nil {
-		return
+// longestPause returns the host's own pause, or that of a part if it ends later.
+func (s *queueState) longestPause(own constraint.PauseState) constraint.PauseState {
+	if p := s.inferring().LongestPause(); p.Until.After(own.Until) {
+		return p
 	}
-	set.Configure(settings)
-	if was.InferScope && !settings.InferScope {
-		for _, p := range set.All() {
-			s.host.Inherit(p.Status().Pause, hostgate.Debt{})
-		}
-	}
+	return own
 }
 
 // status describes the host. Where it has met only one credential, that one's pauses, quotas and learned limits count as its own.
@@ -103,7 +106,7 @@ func (e *queueEntry) shareOut(c *call, r *result, said constraint.Answer, quotas
 	plan, notable := e.lane.plan(), said.Throttled || said.Wait > 0 || len(quotas) > 0
 	switch {
 	case *plan != parts.Plan{}, e.state.inferring() != nil:
-	case notable && e.state.settings.Load().InferScope && (e.request(c).Credential != "" || parts.Concerns(quotas)):
+	case notable && e.state.queue.Load().limits.InferScope && (e.request(c).Credential != "" || parts.Concerns(quotas)):
 	default:
 		return parts.Verdict{Host: parts.WithQuotas(said, quotas)}
 	}

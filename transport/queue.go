@@ -28,6 +28,7 @@ type queue struct {
 	layers queueLayers
 
 	limits      *hostgate.Settings
+	observe     *Observe  // hears what bodies do to the breaker after their calls; may be nil
 	counted     *limitSet // nil without a Limits layer
 	breaker     breaker.Settings
 	maxWait     time.Duration
@@ -43,8 +44,8 @@ const (
 	rateLayer
 )
 
-func newQueue(next step, index int, maxWait time.Duration) *queue {
-	return &queue{next: next, index: index, limits: &hostgate.Settings{MaxQueue: setting.MaxQueue}, maxWait: maxWait}
+func newQueue(next step, index int, settings *common) *queue {
+	return &queue{next: next, index: index, limits: &hostgate.Settings{MaxQueue: setting.MaxQueue}, maxWait: settings.maxWait, observe: settings.observe}
 }
 
 func (q *queue) roundTrip(c *call, req *http.Request) result {

@@ -12,22 +12,32 @@ import (
 
 // A queueState is what one host's state holds for one queue.
 type queueState struct {
-	host     hostgate.Host
-	breaker  breaker.Breaker
-	lanes    atomic.Pointer[lanes]     // made on first use
-	parts    atomic.Pointer[parts.Set] // likewise
-	settings atomic.Pointer[hostgate.Settings]
+	host    hostgate.Host
+	breaker breaker.Breaker
+	lanes   atomic.Pointer[lanes] // made on first use
+	queue   atomic.Pointer[queue] // whose settings it has
 
-	cutsBodies atomic.Bool             // the latest body that was judged was cut
-	observe    atomic.Pointer[Observe] // hears what bodies do to the breaker after their calls
-	delayedFor atomic.Pointer[sample]  // a request to the site whose Crawl-delay is in force
+	cutsBodies atomic.Bool            // the latest body that was judged was cut
+	delayedFor atomic.Pointer[sample] // a request to the site whose Crawl-delay is in force
 }
 
-func (s *queueState) configure(q *queue, observe *Observe) {
-	s.observe.Store(observe)
+func (s *queueState) configure(q *queue) {
+	was := s.queue.Swap(q)
 	s.breaker.Configure(q.breaker)
 	s.host.Configure(q.limits)
-	s.configureParts(q.limits)
+	if set := s.knownParts(); set != nil {
+		set.Configure(q.limits)
+		if was.limits.InferScope && !q.limits.InferScope {
+			s.host.Inherit(set.LongestPause(), hostgate.Debt{})
+		}
+	}
+}
+
+func (s *queueState) makeLanes() *lanes {
+	if s.lanes.Load() == nil {
+		s.lanes.CompareAndSwap(nil, new(lanes))
+	}
+	return s.lanes.Load()
 }
 
 // lane returns the lane for a key, which the caller must release, or nil if the host's own queue will do.
@@ -35,10 +45,7 @@ func (s *queueState) lane(key laneKey, c *call) *lane {
 	if key.limits == nil && key.breaker == &s.breaker && key.parts == (parts.Plan{}) {
 		return nil
 	}
-	if s.lanes.Load() == nil {
-		s.lanes.CompareAndSwap(nil, new(lanes))
-	}
-	return s.lanes.Load().acquire(key, s, c)
+	return s.makeLanes().acquire(key, s, c)
 }
 
 // recall has all waiting calls find their queue again.

@@ -96,7 +96,7 @@ func (s *rateStep) roundTrip(c *call, req *http.Request) (r result) {
 func (s *rateStep) read(c *call, r *result, a *constraint.Answer) (quotas hint.Quotas) {
 	resp := r.resp
 	if s.Quota != Off && len(resp.Header) > 0 {
-		quotas = hint.ReadQuotas(resp.Header, c.req.URL.Path, time.Now)
+		quotas = hint.ReadQuotas(c.quotas[:], resp.Header, c.req.URL.Path, time.Now)
 	}
 	binding, _ := quotas.Binding()
 	// Only a response that could pause the host is always checked for being a replay.
@@ -136,7 +136,7 @@ func (s *rateStep) report(c *call, admitted binding, r *result, a *constraint.An
 		at = time.Now()
 	}
 	e := c.entry(s.queue)
-	if e.lane != nil || len(quotas) > 0 || a.Throttled || a.Wait > 0 || e.state.parts.Load() != nil {
+	if e.lane != nil || len(quotas) > 0 || a.Throttled || a.Wait > 0 || e.state.knownParts() != nil {
 		v := e.shareOut(c, r, *a, quotas, at) // first, since the host's gate wakes the calls that wait
 		for _, news := range v.News {
 			announce(c, admitted, r, news)

@@ -102,7 +102,7 @@ func TestSmallExtensionOfAPauseFollowsItsHostIntoAGroup(t *testing.T) {
 }
 
 func TestSmallExtensionOfAPauseReachesEveryTenantOfASplit(t *testing.T) {
-	Play(t, polite.Policy{Retry: Once}, extendedPause, func(r *Rig) {
+	Play(t, polite.Policy{Retry: Once, InferScope: polite.Off}, extendedPause, func(r *Rig) {
 		var wg sync.WaitGroup
 		for tenant, start := range map[string]time.Duration{
 			"first": 0, "extends": Ms, "waits": 1200 * Ms, "waits too": 1200 * Ms, "after the update": 1700 * Ms, "after the extension": 5 * Sec,

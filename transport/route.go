@@ -105,7 +105,7 @@ type builder struct {
 func (b *builder) queueOver(next step, kind queueLayers) *queue {
 	q, ok := next.(*queue)
 	if !ok || q.layers&kind != 0 {
-		q = newQueue(next, len(b.queues), b.maxWait)
+		q = newQueue(next, len(b.queues), &b.common)
 		b.queues = append(b.queues, q)
 	}
 	q.layers |= kind

@@ -42,7 +42,7 @@ func (s *state) configure(t *table, route *Route, epoch uint64, host string, req
 		s.epoch = max(s.epoch, epoch)
 	}
 	for _, q := range route.queues[min(len(s.queues), len(route.queues)):] {
-		s.queues = append(s.queues, t.newQueueState(s.key, q, route.observe))
+		s.queues = append(s.queues, t.newQueueState(s.key, q))
 	}
 	return s.queues
 }
@@ -59,9 +59,9 @@ func (s *state) reconfigure(t *table, route *Route, epoch uint64) {
 func (s *state) applyLocked(t *table, route *Route) {
 	for i, q := range route.queues {
 		if i < len(s.queues) {
-			s.queues[i].configure(q, route.observe)
+			s.queues[i].configure(q)
 		} else {
-			s.queues = append(s.queues, t.newQueueState(s.key, q, route.observe))
+			s.queues = append(s.queues, t.newQueueState(s.key, q))
 		}
 	}
 	if n := len(route.queues); 0 < n && n < len(s.queues) {
@@ -124,8 +124,8 @@ func lastEnds(handovers []handover) (paused, all time.Time) {
 
 func (s *state) handovers() (all []handover) {
 	for _, q := range s.queueStates() {
-		status := q.status()
-		all = append(all, handover{status.Pause, status.Debt})
+		status := q.host.Status()
+		all = append(all, handover{q.longestPause(status.Pause), status.Debt})
 	}
 	return all
 }
@@ -156,7 +156,7 @@ func (s *state) resume() {
 	for _, q := range s.queueStates() {
 		q.breaker.Reset()
 		q.host.Resume()
-		q.parts.Load().Resume()
+		q.knownParts().Resume()
 	}
 }
 
@@ -180,7 +180,7 @@ func (s *state) worth(now time.Time) hosts.Worth {
 	add(s.robots.Holds(now), worthRobotsFiles)
 	for _, q := range s.queueStates() {
 		status := q.host.Status()
-		paused, learned := q.parts.Load().Worth(now)
+		paused, learned := q.knownParts().Worth(now)
 		add(status.InFlight > 0 || !status.Pause.Until.IsZero() || paused, hosts.Pinned)
 		add(!status.Debt.Until().IsZero(), worthSpentTokens)
 		add(status.Learned || learned, worthLessons)

@@ -80,7 +80,7 @@ func (t *table) named(name string) []*state {
 }
 
 // newQueueState makes a state's part for the queue with the given index, with any debt that an evicted one left.
-func (t *table) newQueueState(key string, q *queue, observe *Observe) *queueState {
+func (t *table) newQueueState(key string, q *queue) *queueState {
 	s := new(queueState)
 	var sharing *hostgate.Sharing
 	if t.store != nil {
@@ -88,7 +88,7 @@ func (t *table) newQueueState(key string, q *queue, observe *Observe) *queueStat
 		sharing.Key.Tenant += queueSuffix(q.index)
 	}
 	s.host.Init(&s.breaker, sharing)
-	s.configure(q, observe)
+	s.configure(q)
 	if gapEnd, fullAt, ok := t.debts.Take(key + tenantMark + queueSuffix(q.index)); ok {
 		s.host.Owe(hostgate.Debt{FullAt: fullAt, GapEnd: time.UnixMicro(gapEnd)})
 	}

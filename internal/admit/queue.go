@@ -237,7 +237,7 @@ func (q *Queue) joinLocked(now time.Time, c *Call) (*waiter, *Refusal) {
 	if refusal := q.refuseLocked(now, c, &f); refusal != nil {
 		return nil, refusal
 	}
-	if home := q.gates[0]; !c.joined && home.MaxQueue > 0 && home.load.Queued >= home.MaxQueue {
+	if home := q.gates[0]; !c.joined && home.MaxQueue > 0 && int(home.load.Queued) >= home.MaxQueue {
 		next := q.forecastLocked(now, c, &c.Patience, 0)
 		return nil, &Refusal{Cause: constraint.ByConcurrency, Full: true, RetryAt: constraint.Later(next.start, now.Add(unknownWait))}
 	}

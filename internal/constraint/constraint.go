@@ -44,7 +44,7 @@ type Load struct {
 	Elsewhere  int64     // attempts so far by other processes that share the limits
 	LastStart  time.Time // of the latest
 	Served     bool      // an attempt has been accepted
-	Queued     int       // calls that wait
+	Queued     int32     // calls that wait
 }
 
 // Patience is how long a call is willing to wait. In every field, less is less patient.

@@ -45,8 +45,9 @@ type Quotas []Named
 
 // ReadQuotas returns the quotas that give a remainder or a reset, or none if the response came from
 // a cache. path is the request's. It calls now at most once, and only if there is a reset to read.
-func ReadQuotas(h http.Header, path string, now func() time.Time) Quotas {
-	r := reading{header: h, path: path}
+// The result uses room, which may be nil, as far as that goes.
+func ReadQuotas(room Quotas, h http.Header, path string, now func() time.Time) Quotas {
+	r := reading{header: h, path: path, found: room[:0]}
 	r.all(now)
 	if len(r.found) == 0 || r.cached() {
 		return nil

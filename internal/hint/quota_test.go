@@ -102,10 +102,10 @@ const (
 
 func TestCommonResponsesCostNoAllocation(t *testing.T) {
 	for lines, wantReads := range map[string]int{typical: 0, gitHub: 1} {
-		h, reads := block(lines), 0
+		h, reads, room := block(lines), 0, make(Quotas, 1)
 		allocs := testing.AllocsPerRun(100, func() {
 			reads = 0
-			binding(h, func() time.Time { reads++; return now })
+			ReadQuotas(room, h, "", func() time.Time { reads++; return now })
 		})
 		if allocs != 0 || reads != wantReads {
 			t.Errorf("%s: %g allocations and %d clock reads, want 0 and %d", lines, allocs, reads, wantReads)
@@ -168,5 +168,5 @@ func BenchmarkHeaderPass(b *testing.B) {
 }
 
 func binding(h http.Header, now func() time.Time) (Quota, bool) {
-	return ReadQuotas(h, "", now).Binding()
+	return ReadQuotas(nil, h, "", now).Binding()
 }

@@ -38,7 +38,7 @@ func (h *Host) Status() Status {
 	defer h.gate.Unlock()
 	load := h.gate.LoadLocked()
 	s := Status{
-		InFlight: int(load.InFlight), Queued: load.Queued, Pause: h.pause.State(now),
+		InFlight: int(load.InFlight), Queued: int(load.Queued), Pause: h.pause.State(now),
 		Rate: h.ceilingLocked(now), SetRate: h.settings.Rate, LearnedRate: h.learnedRateLocked(now),
 		Spacing: h.spacing.Gap(), Debt: Debt{LastStart: load.LastStart},
 	}

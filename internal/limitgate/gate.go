@@ -89,7 +89,7 @@ func (g *Gate) Status() Status {
 	now := g.Lock()
 	defer g.Unlock()
 	load := g.LoadLocked()
-	s := Status{Used: load.InFlight, Queued: load.Queued, Waited: g.waited, Refused: g.refused}
+	s := Status{Used: load.InFlight, Queued: int(load.Queued), Waited: g.waited, Refused: g.refused}
 	if g.terms != nil && g.terms.Window > 0 {
 		s.Used = g.limit.Used(now, g.terms)
 	}

@@ -228,6 +228,20 @@ func (s *Set) Worth(now time.Time) (paused, learned bool) {
 	return now.Before(s.heldUntil), now.Sub(s.usedAt) < idleLife || s.inference.together && now.Sub(s.usedAt) < 24*time.Hour
 }
 
+// LongestPause returns the pause of the part that is held longest. s may be nil.
+func (s *Set) LongestPause() (longest constraint.PauseState) {
+	now := time.Now()
+	if paused, _ := s.Worth(now); !paused {
+		return longest
+	}
+	for _, p := range s.All() {
+		if p.PausedUntil().After(constraint.Later(now, longest.Until)) {
+			longest = p.Status().Pause
+		}
+	}
+	return longest
+}
+
 // Configure gives the parts their host's new settings.
 func (s *Set) Configure(settings *hostgate.Settings) {
 	s.mu.Lock()

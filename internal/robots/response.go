@@ -41,7 +41,7 @@ func asksToComeBack(resp *http.Response) bool {
 		return true
 	case http.StatusForbidden:
 		_, namesWait := hint.Wait(resp.StatusCode, resp.Header, time.Now())
-		quota, _ := hint.ReadQuotas(resp.Header, "", time.Now).Binding()
+		quota, _ := hint.ReadQuotas(nil, resp.Header, "", time.Now).Binding()
 		return namesWait || quota.Remaining == 0
 	}
 	return resp.StatusCode >= 500
