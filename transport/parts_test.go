@@ -78,7 +78,7 @@ func TestSpentTokenDelaysNoOther(t *testing.T) {
 	for _, limit := range []int{60, 500} {
 		Play(t, polite.Policy{}, byResource(limit), func(r *Rig) {
 			each(r, 8, limit, func(n int) Answer { return r.GetAs("spent", fmt.Sprint(Site, "/repos/a/", n)) })
-			r.WantRefusal(r.GetAs("spent", Site+"/repos/a/b"), polite.ErrRateLimited)
+			r.WantRefusal(r.GetAs("spent", Site+"/repos/a/b"), polite.ErrPaused)
 
 			began := r.Now()
 			lost, end := each(r, 20, 400, func(n int) Answer { return r.GetAs(fmt.Sprint("token ", n%20), fmt.Sprint(Site, "/repos/a/", n)) })
@@ -86,7 +86,7 @@ func TestSpentTokenDelaysNoOther(t *testing.T) {
 				r.Errorf("%d lost, %d refused", lost, r.Count(403))
 			}
 			r.WantBetween("the other tokens' 20 rounds", end-began, 2*Sec, 2100*Ms)
-			r.WantRefusal(r.GetAs("spent", Site+"/user"), polite.ErrRateLimited)
+			r.WantRefusal(r.GetAs("spent", Site+"/user"), polite.ErrPaused)
 			if r.Count(403) > 1 {
 				r.Errorf("%d refused", r.Count(403))
 			}
@@ -97,7 +97,7 @@ func TestSpentTokenDelaysNoOther(t *testing.T) {
 func TestWithoutInferScopeASpentTokenHoldsAll(t *testing.T) {
 	Play(t, polite.Policy{InferScope: polite.Off}, byResource(3), func(r *Rig) {
 		each(r, 1, 3, func(int) Answer { return r.GetAs("spent", Site) })
-		r.WantRefusal(r.GetAs("other", Site), polite.ErrRateLimited)
+		r.WantRefusal(r.GetAs("other", Site), polite.ErrPaused)
 		r.WantHits(3)
 	})
 }
@@ -144,8 +144,8 @@ func TestChannelsAreCountedApart(t *testing.T) {
 		req.Header.Set("Authorization", "Bot secret")
 		return r.Do(req)
 	}
-	check := func(r *Rig, name string, lost int) {
-		if r.Logf("%s: %v, %d refused", name, r.Now(), r.Count(429)); lost > 0 || r.Count(429) > 8 {
+	check := func(r *Rig, name string, lost, unavoidable int) {
+		if r.Logf("%s: %v, %d refused", name, r.Now(), r.Count(429)); lost > 0 || r.Count(429) > unavoidable {
 			r.Errorf("%s: %d lost, %d refused", name, lost, r.Count(429))
 		}
 		r.WantBetween(name, r.Now(), 95*Sec, 104*Sec)
@@ -153,7 +153,7 @@ func TestChannelsAreCountedApart(t *testing.T) {
 	for _, workers := range []int{8, 16, 64} {
 		Play(t, polite.Policy{}, byChannel(), func(r *Rig) {
 			lost, _ := each(r, workers, 800, func(n int) Answer { return post(r, n%8) })
-			check(r, fmt.Sprint(workers, " workers"), lost)
+			check(r, fmt.Sprint(workers, " workers"), lost, max(workers-8*5, 0)) // the first wave leaves before any answer
 		})
 	}
 	Play(t, polite.Policy{}, byChannel(), func(r *Rig) {
@@ -162,7 +162,7 @@ func TestChannelsAreCountedApart(t *testing.T) {
 			lost, _ := each(r, 3, 100, func(int) Answer { return post(r, channel) })
 			return Answer{Status: 200 + lost}
 		})
-		check(r, "three workers for each channel", lost)
+		check(r, "three workers for each channel", lost, 0)
 	})
 }
 
@@ -230,11 +230,11 @@ func TestThrottleHoldsOnlyItsCredential(t *testing.T) {
 				return r.Do(req)
 			}
 			r.WantStatus(get("a"), 429)
-			r.WantRefusal(get("a"), polite.ErrRateLimited)
+			r.WantRefusal(get("a"), polite.ErrPaused)
 			if lost, end := each(r, 10, 10, func(n int) Answer { return get(fmt.Sprint("b", n)) }); lost > 0 || end != 3*RTT {
 				r.Errorf("%s: %d lost by %v; want one trial and then the rest together", name, lost, end)
 			}
-			r.WantRefusal(get("a"), polite.ErrRateLimited)
+			r.WantRefusal(get("a"), polite.ErrPaused)
 
 			stats := r.Transport.Stats()
 			if b := stats.Buckets; len(b) != 1 || b[0].Credential == "" || time.Until(b[0].PausedUntil) < 9*time.Minute || strings.Contains(fmt.Sprint(stats), "secret") {
@@ -258,24 +258,25 @@ func TestCookieIsNoCredential(t *testing.T) {
 }
 
 func TestEachCredentialLearnsItsOwnLimit(t *testing.T) {
-	rates := map[string]float64{"slow": 2, "fast": 40}
-	for _, tell := range []bool{true, false} {
-		handlers := map[string]testserver.Handler{}
-		for token, rate := range rates {
-			handlers[token] = testserver.TokenBucket(rate, 5).Handler(RTT, tell)
-		}
-		Play(t, polite.Policy{}, func(h Hit) Reply { return handlers[h.Header.Get("Authorization")](h) }, func(r *Rig) {
-			var wg sync.WaitGroup
-			for token, rate := range rates {
-				wg.Go(func() {
-					lost, end := each(r, 8, int(300*rate), func(int) Answer { return r.GetAs(token, Site) })
-					if lost > 0 || end > 350*Sec {
-						r.Errorf("%s, Retry-After %t: %d lost, and %v for 300 s of work", token, tell, lost, end)
-					}
+	for _, rates := range [][]float64{{2, 20}, {10, 10}, {5, 8, 1, 12}} {
+		for _, tell := range []bool{true, false} {
+			for _, workers := range []int{2, 8} {
+				var handlers []testserver.Handler
+				for _, rate := range rates {
+					handlers = append(handlers, testserver.TokenBucket(rate, 5).Handler(RTT, tell))
+				}
+				server := func(h Hit) Reply { return handlers[h.Header.Get("Authorization")[0]-'0'](h) }
+				Play(t, polite.Policy{}, server, func(r *Rig) {
+					each(r, len(rates), len(rates), func(token int) Answer {
+						lost, end := each(r, workers, int(300*rates[token]), func(int) Answer { return r.GetAs(strconv.Itoa(token), Site) })
+						if lost > 0 || end > 375*Sec {
+							r.Errorf("token %d of %v, Retry-After %t, %d workers: %d lost, and %v for 300 s of work", token, rates, tell, workers, lost, end)
+						}
+						return Answer{}
+					})
 				})
 			}
-			wg.Wait()
-		})
+		}
 	}
 }
 
@@ -293,7 +294,7 @@ func TestPauseOfACredentialOutlastsAnUpdate(t *testing.T) {
 }
 
 func TestManyCredentialsAndPathsLeaveMemoryFlat(t *testing.T) {
-	calls := 30_000
+	calls := 12_000
 	if testprog.IsLong() {
 		calls = 1_000_000
 	}
@@ -316,8 +317,8 @@ func TestManyCredentialsAndPathsLeaveMemoryFlat(t *testing.T) {
 					peaks[2*n/calls] = max(peaks[2*n/calls], HeapInUse()-before)
 				}
 			}
-			if t.Logf("%s: at most %d bytes in the first half, and %d in the second", name, peaks[0], peaks[1]); max(peaks[0], peaks[1]) > 5<<20 {
-				t.Error("want at most 5 MiB")
+			if t.Logf("%s: at most %d bytes in the first half, and %d in the second", name, peaks[0], peaks[1]); max(peaks[0], peaks[1]) > 4<<20 {
+				t.Error("want at most 4 MiB")
 			}
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/polite/polite"
+	"github.com/polite/polite/internal/testprog"
 	. "github.com/polite/polite/internal/testrig"
 )
 
@@ -80,14 +81,18 @@ func (p tokenPlan) run(t *testing.T, seed uint64, calls int) (got score) {
 
 // The first wave is sent before anything is known, so the plans have room for most of it, or a job that is long.
 func TestTokenBudgetIsKeptFromHeadersAlone(t *testing.T) {
-	for seed := range uint64(48) {
+	seeds := uint64(16)
+	if testprog.IsLong() {
+		seeds = 96
+	}
+	for seed := range seeds {
 		dice := rand.New(rand.NewPCG(seed, 0))
 		p := tokenPlan{
 			rounded: seed&1 > 0, blind: seed&2 > 0, bare: seed&5 == 4, key: []string{"Bearer key", "Bearer key", ""}[dice.IntN(3)],
 			perMinute: []float64{30_000, 60_000, 90_000, 200_000, 450_000}[dice.IntN(5)], workers: []int{16, 40, 40, 64}[dice.IntN(4)],
 			latency: []time.Duration{50 * Ms, 300 * Ms, Sec, 1500 * Ms}[dice.IntN(4)],
 		}
-		got := p.run(t, seed, max(1000, 60*(p.workers-int(p.perMinute/1800))))
+		got := p.run(t, seed, max(1000, 80*(p.workers-int(p.perMinute/1800))))
 		if t.Logf("pace %.2f, refused %.2f%%, lost %d: %+v", got.pace, got.refused, got.lost, p); !got.meets(score{0.9, 2, 0}) {
 			t.Error("want a pace of 0.9, under 2% refused and none lost")
 		}

@@ -102,13 +102,15 @@ func (h *Host) Load() constraint.Load {
 	return *h.gate.LoadLocked()
 }
 
-// ForgetQuota drops the count, which a part keeps from now on.
-func (h *Host) ForgetQuota() {
-	h.gate.Lock()
+// ForgetLimits drops the quota's count and the learned limits, which parts keep from now on.
+func (h *Host) ForgetLimits() {
+	now := h.gate.Lock()
 	defer h.gate.Unlock()
 	if h.quota != nil {
 		h.quota.Forget()
 	}
+	h.learned = nil
+	h.applyLocked(now)
 }
 
 // ShareParts tells other processes what this one has found out about the host's parts.

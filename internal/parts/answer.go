@@ -60,7 +60,7 @@ type share struct {
 func (s *Set) Answered(a *Answer, said constraint.Answer) (v Verdict) {
 	shares, hold, forget := s.shareOut(a, said, &v)
 	if forget {
-		s.host.ForgetQuota()
+		s.host.ForgetLimits()
 	}
 	passed := a.Plan.Parts()
 	for _, part := range passed {
@@ -102,7 +102,7 @@ func bystander(said constraint.Answer) constraint.Answer {
 }
 
 // shareOut learns from an answer, and returns the parts that it speaks of and the hold that it may cause.
-// It reports whether the host's own count has passed to a part.
+// It reports whether what the host's own gate has learned belongs to parts from now on.
 func (s *Set) shareOut(a *Answer, said constraint.Answer, v *Verdict) (shares []share, h hold, forget bool) {
 	load, first := s.host.Load(), a.Call.Attempt(0)
 	s.mu.Lock()
@@ -117,11 +117,16 @@ func (s *Set) shareOut(a *Answer, said constraint.Answer, v *Verdict) (shares []
 	}
 	// A 503 says that the server is unwell, whoever asks.
 	refused := said.Throttled && a.Status != 503
+	if s.inference.together {
+		s.inference.watch(a.Credential, first.SentAt, a.At, refused)
+	}
 	h = holdOf(a, said, s.ownerLocked(a.Credential))
-	if was := s.inference.together; a.Plan.trial != nil && a.Status != 0 && a.Status < 500 {
-		if s.inference.judge(first.SentAt, h, refused); s.inference.together != was {
+	if was := s.inference; a.Plan.trial != nil && a.Status != 0 && a.Status < 500 {
+		s.inference.judge(first.SentAt, h, refused, s.parts[Key{Credential: h.owner}].heldUntil())
+		if s.inference.together != was.together {
 			said.MinWait, s.routes.changed = max(said.MinWait, s.inference.hold.until.Sub(a.At)), true
 		}
+		forget = forget || s.inference.apart != was.apart && was.reopened > 0
 	}
 	owner := s.ownerLocked(a.Credential)
 	if s.keptAsOneLocked(owner, draws) {

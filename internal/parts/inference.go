@@ -2,8 +2,14 @@ package parts
 
 import "time"
 
-// sameEnd is how far apart two answers may put the end of one wait, since servers round to seconds.
-const sameEnd = 2 * time.Second
+const (
+	// sameEnd is how far apart two answers may put the end of one wait, since servers round to seconds.
+	sameEnd = 2 * time.Second
+	// luckyTrials is how many trials must be served, if each came so near the end of a wait that it proves little.
+	luckyTrials = 3
+	// firstStreak is how many throttles must single out one credential before it is doubted that all count together.
+	firstStreak = 3
+)
 
 // An inference is the search for whether a host counts credentials apart or all together.
 //
@@ -12,6 +18,18 @@ const sameEnd = 2 * time.Second
 type inference struct {
 	together, apart bool
 	hold            hold
+	served          int // trials that may have been lucky
+
+	streak   streak
+	reopened int // how often together has been doubted
+}
+
+// A streak is the latest throttles, as far as they have all hit one credential while others were served.
+type streak struct {
+	credential string
+	length     int
+	heardAt    time.Time // of the latest
+	others     bool      // have been served since
 }
 
 // A hold is a throttle or a spent quota of one credential.
@@ -38,20 +56,39 @@ func (i *inference) note(h hold) {
 	}
 }
 
-// judge takes in the answer to a trial, as the hold that it would cause.
-func (i *inference) judge(sentAt time.Time, answer hold, throttled bool) {
+// judge takes in the answer to a trial, as the hold that it would cause. Its own credential was last held until the given time.
+func (i *inference) judge(sentAt time.Time, answer hold, throttled bool, ownHold time.Time) {
 	held := i.hold
 	if !i.doubts(sentAt, answer.owner) || sentAt.Before(held.since) {
 		return
 	}
 	if !throttled {
-		// So close to the end of the wait, a shared limit may have had room by chance.
-		i.apart = !answer.spent && (held.lasting || held.until.Sub(answer.since) > sameEnd)
+		if held.lasting {
+			i.served++
+		}
+		i.apart = !answer.spent && (i.served >= luckyTrials || held.until.Sub(answer.since) > sameEnd)
 		i.hold = hold{}
 		return
 	}
 	// One count has one reset, and no later refusal brings its end forward.
 	shift, slack := answer.named.Sub(held.named), sameEnd+answer.since.Sub(sentAt)
 	i.apart = !answer.named.IsZero() && !held.named.IsZero() && (shift < -slack || shift > slack && answer.spent && held.spent)
-	i.together = !i.apart
+	i.together = !i.apart && ownHold.Before(held.since)
+	i.served = 0
+}
+
+// watch takes in an answer while all count together. Two credentials that each reach a limit of
+// their own can fail a trial, so the search begins again if the throttles keep to one of them.
+func (i *inference) watch(credential string, sentAt, now time.Time, throttled bool) {
+	s := &i.streak
+	switch {
+	case !throttled:
+		s.others = s.others || credential != s.credential
+	case credential != s.credential:
+		*s = streak{credential: credential, length: 1, heardAt: now}
+	case s.others && sentAt.After(s.heardAt):
+		if *s = (streak{credential: credential, length: s.length + 1, heardAt: now}); s.length >= firstStreak<<i.reopened {
+			*i = inference{reopened: i.reopened + 1}
+		}
+	}
 }

@@ -43,7 +43,7 @@ func (s *Set) Adopt(text string) {
 	defer s.mu.Unlock()
 	changed := s.routes.changed
 	s.credentialed = s.credentialed || n.Credentials
-	s.inference.together = s.inference.together || n.Together && !s.inference.apart
+	s.inference.together = s.inference.together || n.Together && !s.inference.apart && s.inference.reopened == 0
 	s.routes.distinct = s.routes.distinct || n.Distinct
 	for hash, route := range n.Routes {
 		if _, known := s.routes.recent[hash]; !known && len(route.Draws) <= maxDraws {

@@ -55,6 +55,14 @@ type Part struct {
 	lasting   bool      // it has answered another, so its credential is no signature
 }
 
+// heldUntil returns when the part's latest pause ends or ended. p may be nil.
+func (p *Part) heldUntil() time.Time {
+	if p == nil {
+		return time.Time{}
+	}
+	return p.PausedUntil()
+}
+
 // A Set is the parts of one host. It is safe for concurrent use. Its lock may be
 // taken with gates locked, so no gate that others can reach is locked under it.
 type Set struct {
