@@ -69,12 +69,26 @@ func (s *queueState) status() hostgate.Status {
 	return all
 }
 
-// request returns what decides the parts of the call's attempts.
-func (e *queueEntry) request(c *call) parts.Request {
+// identify hashes the call's credential, once.
+func (e *queueEntry) identify(c *call) string {
 	if !e.identified {
 		e.credential, e.identified = credential.Of(c.req, c.current.scope.splitBy), true
 	}
-	return parts.Request{Credential: e.credential, Method: methodOf(c.req), Path: pathOf(c.req)}
+	return e.credential
+}
+
+// introduce tells the parts of the entry's host, if it has any, of the call's credential, once. No gate may be locked.
+func (e *queueEntry) introduce(c *call) {
+	if set := e.state.inferring(); set != nil && !e.introduced {
+		if e.introduced = true; set.Meet(e.identify(c)) {
+			e.state.lanes.Load().recallGuesses()
+		}
+	}
+}
+
+// request returns what decides the parts of the call's attempts.
+func (e *queueEntry) request(c *call) parts.Request {
+	return parts.Request{Credential: e.identify(c), Method: methodOf(c.req), Path: pathOf(c.req)}
 }
 
 // plan returns the parts that the call must pass, as far as is known now.
@@ -106,7 +120,7 @@ func (e *queueEntry) shareOut(c *call, r *result, said constraint.Answer, quotas
 	plan, notable := e.lane.plan(), said.Throttled || said.Wait > 0 || len(quotas) > 0
 	switch {
 	case *plan != parts.Plan{}, e.state.inferring() != nil:
-	case notable && e.state.queue.Load().limits.InferScope && (e.request(c).Credential != "" || parts.Concerns(quotas)):
+	case notable && e.state.queue.Load().limits.InferScope && (e.identify(c) != "" || parts.Concerns(quotas)):
 	default:
 		return parts.Verdict{Host: parts.WithQuotas(said, quotas)}
 	}
@@ -114,7 +128,9 @@ func (e *queueEntry) shareOut(c *call, r *result, said constraint.Answer, quotas
 	if slices.ContainsFunc(quotas, func(q hint.Named) bool { return !q.Requests }) {
 		cost, _ = priceOf(c) // one that is wrong is reported at the next attempt
 	}
-	v := e.state.partSet().Answered(&parts.Answer{
+	set := e.state.partSet()
+	e.introduce(c)
+	v := set.Answered(&parts.Answer{
 		Request: e.request(c), Plan: plan, Call: &e.Call, At: at, Status: verdict.Status(r.resp), Quotas: quotas,
 		Cost: func(unit string) int64 { return sizeOf(c, cost, unit) },
 	}, said)

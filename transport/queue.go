@@ -111,6 +111,7 @@ func (q *queue) prepare(ctx context.Context, c *call, e *queueEntry, stop *resul
 	e.Deadline, e.MaxWait, e.GuardWait = c.deadline, constraint.OrForever(c.maxWait(q.maxWait)), q.breakerWait
 	e.Priority, e.NoWait = c.override.Priority, c.override.NoWait
 
+	e.introduce(c)
 	key := laneKey{limits: c.current.queues[q.index].counted, breaker: e.breaker, parts: e.plan(c)}
 	limits := cmp.Or(key.limits, &noLimits)
 	byCost := limits.byCost || key.parts.ByCost()
@@ -164,6 +165,7 @@ type queueEntry struct {
 	failed  bool             // the breaker has counted a failure of this call
 
 	identified bool // credential is set
+	introduced bool // the parts of its host have met it
 	credential string
 }
 
@@ -219,7 +221,7 @@ func (e *queueEntry) freeSlot() {
 
 // clone returns an entry with e's standing, and without its slot or lane.
 func (e *queueEntry) clone() queueEntry {
-	return queueEntry{Call: e.Clone(), state: e.state, breaker: e.breaker, failed: e.failed}
+	return queueEntry{Call: e.Clone(), state: e.state, breaker: e.breaker, failed: e.failed, introduced: e.introduced}
 }
 
 // fork is clone for a use of a Middleware's next, which shares its place in the queue with the other uses.

@@ -81,8 +81,8 @@ func (s *Set) Answered(a *Answer, said constraint.Answer) (v Verdict) {
 		if news := sh.part.Answered(record, a.Call.Outcome(&sh.answer), a.At); news != (constraint.News{Cause: news.Cause}) {
 			v.News, v.Revised = append(v.News, news), v.Revised || news.Pause > 0
 		}
-		if sh.answer.Throttled || sh.answer.Spent() {
-			hold.until = constraint.Later(hold.until, sh.part.PausedUntil())
+		if until := sh.part.PausedUntil(); (sh.answer.Throttled || sh.answer.Spent()) && until.After(hold.until) {
+			hold.until, hold.part = until, sh.part
 		}
 	}
 	if note := s.finish(shares, hold); note != "" {
@@ -119,6 +119,8 @@ func (s *Set) shareOut(a *Answer, said constraint.Answer, v *Verdict) (shares []
 	refused := said.Throttled && a.Status != 503
 	if s.inference.together {
 		s.inference.watch(a.Credential, first.SentAt, a.At, refused)
+	} else if refused && s.inference.signed() && a.Plan.trial == nil && len(own) == 0 {
+		s.inference.together, s.routes.changed = true, true
 	}
 	h = holdOf(a, said, s.ownerLocked(a.Credential))
 	if was := s.inference; a.Plan.trial != nil && a.Status != 0 && a.Status < 500 {
@@ -206,10 +208,7 @@ func (s *Set) partLocked(a *Answer, sh *share, load constraint.Load) *Part {
 		key := Key{sh.key.Credential, cloneDraws([]Draw{sh.key.Draw})[0]}
 		p = s.addLocked(a.At, key, load, a.At.Add(2*a.At.Sub(first.SentAt)))
 	}
-	if p.call == 0 {
-		p.call = first.Call
-	}
-	p.usedAt, p.lasting = a.At, p.lasting || p.call != first.Call
+	p.usedAt = a.At
 	if sh.answer.HasQuota {
 		p.keepUntil = a.At.Add(min(sh.answer.Quota.Reset, constraint.OrForever(s.settings.MaxPause)))
 	}
@@ -221,7 +220,7 @@ func (s *Set) finish(shares []share, h hold) (note string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, sh := range shares {
-		s.heldUntil, h.lasting = constraint.Later(s.heldUntil, sh.part.PausedUntil()), h.lasting || sh.part.lasting
+		s.heldUntil = constraint.Later(s.heldUntil, sh.part.PausedUntil())
 	}
 	if h.owner != "" && h.until.After(h.since) {
 		s.inference.note(h)

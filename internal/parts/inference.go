@@ -9,6 +9,8 @@ const (
 	luckyTrials = 3
 	// firstStreak is how many throttles must single out one credential before it is doubted that all count together.
 	firstStreak = 3
+	// maxMet bounds the credentials among which one that comes again is looked for.
+	maxMet = 1024
 )
 
 // An inference is the search for whether a host counts credentials apart or all together.
@@ -19,6 +21,9 @@ type inference struct {
 	together, apart bool
 	hold            hold
 	served          int // trials that may have been lucky
+
+	met     map[string]bool // the credentials of recent calls, until one comes again
+	lasting bool            // one has, so they are no signatures
 
 	streak   streak
 	reopened int // how often together has been doubted
@@ -38,13 +43,31 @@ type hold struct {
 	since, until time.Time
 	named        time.Time // the end that the host gave, if any
 	spent        bool      // that is the reset of a quota
-	lasting      bool      // the credential is no signature
+	part         *Part     // that is paused until then
 }
 
 // doubts reports whether a hold on another credential may apply to this one too.
 func (i *inference) doubts(now time.Time, owner string) bool {
 	return !i.together && !i.apart && now.Before(i.hold.until) && owner != i.hold.owner
 }
+
+// meet takes in the credential of a new call, and reports whether it is the first to come again.
+func (i *inference) meet(credential string) bool {
+	switch {
+	case i.lasting || credential == "":
+		return false
+	case i.met[credential]:
+		i.met, i.lasting, i.together = nil, true, i.together && i.served == 0
+		return true
+	case i.met == nil || len(i.met) >= maxMet:
+		i.met = map[string]bool{}
+	}
+	i.met[credential] = true
+	return false
+}
+
+// signed reports whether a trial has proved nothing and each call seems to have a credential of its own, so that more trials would be in vain.
+func (i *inference) signed() bool { return i.served > 0 && !i.lasting && !i.apart }
 
 // note takes in that a credential is held.
 func (i *inference) note(h hold) {
@@ -63,11 +86,11 @@ func (i *inference) judge(sentAt time.Time, answer hold, throttled bool, ownHold
 		return
 	}
 	if !throttled {
-		if held.lasting {
-			i.served++
+		i.served++
+		i.apart = !answer.spent && (i.served >= luckyTrials && i.lasting || held.named.Sub(answer.since) > sameEnd)
+		if i.lasting || answer.spent {
+			i.hold = hold{}
 		}
-		i.apart = !answer.spent && (i.served >= luckyTrials || held.until.Sub(answer.since) > sameEnd)
-		i.hold = hold{}
 		return
 	}
 	// One count has one reset, and no later refusal brings its end forward.
@@ -88,7 +111,7 @@ func (i *inference) watch(credential string, sentAt, now time.Time, throttled bo
 		*s = streak{credential: credential, length: 1, heardAt: now}
 	case s.others && sentAt.After(s.heardAt):
 		if *s = (streak{credential: credential, length: s.length + 1, heardAt: now}); s.length >= firstStreak<<i.reopened {
-			*i = inference{reopened: i.reopened + 1}
+			*i = inference{lasting: true, reopened: i.reopened + 1}
 		}
 	}
 }

@@ -51,8 +51,6 @@ type Part struct {
 	// The set's lock guards these.
 	usedAt    time.Time
 	keepUntil time.Time // the reset of its quota
-	call      uint64    // the first that it has answered
-	lasting   bool      // it has answered another, so its credential is no signature
 }
 
 // heldUntil returns when the part's latest pause ends or ended. p may be nil.
@@ -152,10 +150,28 @@ func (s *Set) Plan(r Request) (p Plan) {
 			held, p.guess = held || now.Before(part.PausedUntil()), p.guess || guessed
 		}
 	}
-	if !held && (doubtful || s.inference.doubts(now, owner)) {
+	switch doubts := s.inference.doubts(now, owner); {
+	case held:
+	case doubts && s.inference.signed():
+		p = Plan{guess: true}
+		p.parts[0] = s.inference.hold.part
+	case doubts || doubtful:
 		p.trial = &s.trial
 	}
 	return p
+}
+
+// Meet takes in the credential of a new call, and reports whether calls that wait on a guess should look again.
+func (s *Set) Meet(credential string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.inference.meet(credential) {
+		return false
+	}
+	if s.inference.served > 0 {
+		s.inference.hold = hold{}
+	}
+	return true
 }
 
 // ownerLocked returns the credential under which a request is counted.
