@@ -89,6 +89,9 @@ func (p *Part) Answered(a *constraint.Attempt, o *constraint.Outcome, at time.Ti
 // PausedUntil returns when the latest pause ends or ended. It takes no lock.
 func (p *Part) PausedUntil() time.Time { return time.Unix(0, p.own.pausedUntil.Load()) }
 
+// WasPaused reports whether the part has ever had a pause. It takes no lock.
+func (p *Part) WasPaused() bool { return p.own.pausedUntil.Load() != 0 }
+
 // Status returns the part's present state.
 func (p *Part) Status() Status { return p.host.Status() }
 

@@ -1,6 +1,7 @@
 package parts
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -104,7 +105,7 @@ func bystander(said constraint.Answer) constraint.Answer {
 // shareOut learns from an answer, and returns the parts that it speaks of and the hold that it may cause.
 // It reports whether what the host's own gate has learned belongs to parts from now on.
 func (s *Set) shareOut(a *Answer, said constraint.Answer, v *Verdict) (shares []share, h hold, forget bool) {
-	load, first := s.host.Load(), a.Call.Attempt(0)
+	load := s.host.Load()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.usedAt = a.At
@@ -117,18 +118,15 @@ func (s *Set) shareOut(a *Answer, said constraint.Answer, v *Verdict) (shares []
 	}
 	// A 503 says that the server is unwell, whoever asks.
 	refused := said.Throttled && a.Status != 503
-	if s.inference.together {
-		s.inference.watch(a.Credential, first.SentAt, a.At, refused)
-	} else if refused && s.inference.signed() && a.Plan.trial == nil && len(own) == 0 {
-		s.inference.together, s.routes.changed = true, true
-	}
-	h = holdOf(a, said, s.ownerLocked(a.Credential))
-	if was := s.inference; a.Plan.trial != nil && a.Status != 0 && a.Status < 500 {
-		s.inference.judge(first.SentAt, h, refused, s.parts[Key{Credential: h.owner}].heldUntil())
-		if s.inference.together != was.together {
-			said.MinWait, s.routes.changed = max(said.MinWait, s.inference.hold.until.Sub(a.At)), true
-		}
-		forget = forget || s.inference.apart != was.apart && was.reopened > 0
+	was := s.inference.counting
+	h = s.inferLocked(a, said, refused)
+	switch is := s.inference.counting; {
+	case is == was:
+	case is == together:
+		said.MinWait = max(said.MinWait, s.inference.hold.until.Sub(a.At))
+		s.poolLocked()
+	case was == together:
+		s.routes.changed, forget = true, true
 	}
 	owner := s.ownerLocked(a.Credential)
 	if s.keptAsOneLocked(owner, draws) {
@@ -161,6 +159,31 @@ func (s *Set) shareOut(a *Answer, said constraint.Answer, v *Verdict) (shares []
 		shares[i].part = s.partLocked(a, &shares[i], load)
 	}
 	return shares, h, forget
+}
+
+// inferLocked learns from an answer how the host counts credentials, and returns the hold that it may cause.
+func (s *Set) inferLocked(a *Answer, said constraint.Answer, refused bool) hold {
+	i, h, sentAt := &s.inference, holdOf(a, said, s.ownerLocked(a.Credential)), a.Call.Attempt(0).SentAt
+	if a.Status == 0 || a.Status >= 500 {
+		return h
+	}
+	switch own := s.parts[Key{Credential: h.owner}]; {
+	case a.Plan.trial == nil || !i.doubts(sentAt, h.owner) || sentAt.Before(i.hold.since):
+	case refused:
+		i.trialThrottled(h, sentAt, own != nil && own.WasPaused())
+	default:
+		i.trialServed(h)
+	}
+	i.follow(a.Credential, refused, sentAt, a.At)
+	return h
+}
+
+// poolLocked drops what has been learned of single credentials, apart from pauses that outlast the host's.
+func (s *Set) poolLocked() {
+	s.routes.changed = true
+	maps.DeleteFunc(s.parts, func(key Key, p *Part) bool {
+		return key.Credential != "" && !p.PausedUntil().After(s.inference.hold.until)
+	})
 }
 
 // split returns the quotas that have parts of their own, their names, and the rest.

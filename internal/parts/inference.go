@@ -5,51 +5,50 @@ import "time"
 const (
 	// sameEnd is how far apart two answers may put the end of one wait, since servers round to seconds.
 	sameEnd = 2 * time.Second
-	// luckyTrials is how many trials must be served, if each came so near the end of a wait that it proves little.
-	luckyTrials = 3
-	// firstStreak is how many throttles must single out one credential before it is doubted that all count together.
-	firstStreak = 3
 	// maxMet bounds the credentials among which one that comes again is looked for.
 	maxMet = 1024
 )
 
-// An inference is the search for whether a host counts credentials apart or all together.
+// A counting is how a host counts credentials, as far as is known.
+type counting int8
+
+const (
+	unknown counting = iota
+	apart
+	together
+)
+
+// An inference is the search for how a host counts credentials. docs/quotas.md has the method.
 //
 // While one credential is held and that is not known, the others go one at a time. If such a trial is
-// throttled too, the host counts all together. If it is served, the others go on.
+// throttled too, the host counts all together. If it is served, the others go on. Near the end of a
+// wait a trial proves little, so where waits are short the [trend] of the throttles decides.
 type inference struct {
-	together, apart bool
-	hold            hold
-	served          int // trials that may have been lucky
+	counting counting
+	hold     hold
+	trend    trend
+	lucky    bool // a trial was served that proved nothing
 
 	met     map[string]bool // the credentials of recent calls, until one comes again
 	lasting bool            // one has, so they are no signatures
-
-	streak   streak
-	reopened int // how often together has been doubted
-}
-
-// A streak is the latest throttles, as far as they have all hit one credential while others were served.
-type streak struct {
-	credential string
-	length     int
-	heardAt    time.Time // of the latest
-	others     bool      // have been served since
 }
 
 // A hold is a throttle or a spent quota of one credential.
 type hold struct {
 	owner        string
 	since, until time.Time
+	part         *Part     // that is paused until then
 	named        time.Time // the end that the host gave, if any
 	spent        bool      // that is the reset of a quota
-	part         *Part     // that is paused until then
 }
 
 // doubts reports whether a hold on another credential may apply to this one too.
 func (i *inference) doubts(now time.Time, owner string) bool {
-	return !i.together && !i.apart && now.Before(i.hold.until) && owner != i.hold.owner
+	return i.counting == unknown && now.Before(i.hold.until) && owner != i.hold.owner
 }
+
+// trialsAreVain reports whether one has proved nothing, and each call seems to have a credential of its own.
+func (i *inference) trialsAreVain() bool { return i.lucky && !i.lasting }
 
 // meet takes in the credential of a new call, and reports whether it is the first to come again.
 func (i *inference) meet(credential string) bool {
@@ -57,7 +56,10 @@ func (i *inference) meet(credential string) bool {
 	case i.lasting || credential == "":
 		return false
 	case i.met[credential]:
-		i.met, i.lasting, i.together = nil, true, i.together && i.served == 0
+		if i.trialsAreVain() {
+			i.hold = hold{}
+		}
+		i.met, i.lasting = nil, true
 		return true
 	case i.met == nil || len(i.met) >= maxMet:
 		i.met = map[string]bool{}
@@ -65,9 +67,6 @@ func (i *inference) meet(credential string) bool {
 	i.met[credential] = true
 	return false
 }
-
-// signed reports whether a trial has proved nothing and each call seems to have a credential of its own, so that more trials would be in vain.
-func (i *inference) signed() bool { return i.served > 0 && !i.lasting && !i.apart }
 
 // note takes in that a credential is held.
 func (i *inference) note(h hold) {
@@ -79,39 +78,39 @@ func (i *inference) note(h hold) {
 	}
 }
 
-// judge takes in the answer to a trial, as the hold that it would cause. Its own credential was last held until the given time.
-func (i *inference) judge(sentAt time.Time, answer hold, throttled bool, ownHold time.Time) {
-	held := i.hold
-	if !i.doubts(sentAt, answer.owner) || sentAt.Before(held.since) {
-		return
+// trialServed takes in a trial's success, as the hold that it would cause.
+func (i *inference) trialServed(answer hold) {
+	if i.lucky = true; !answer.spent && i.hold.named.Sub(answer.since) > sameEnd {
+		i.counting = apart
 	}
-	if !throttled {
-		i.served++
-		i.apart = !answer.spent && (i.served >= luckyTrials && i.lasting || held.named.Sub(answer.since) > sameEnd)
-		if i.lasting || answer.spent {
-			i.hold = hold{}
-		}
-		return
+	if i.lasting || answer.spent {
+		i.hold = hold{}
 	}
-	// One count has one reset, and no later refusal brings its end forward.
-	shift, slack := answer.named.Sub(held.named), sameEnd+answer.since.Sub(sentAt)
-	i.apart = !answer.named.IsZero() && !held.named.IsZero() && (shift < -slack || shift > slack && answer.spent && held.spent)
-	i.together = !i.apart && ownHold.Before(held.since)
-	i.served = 0
 }
 
-// watch takes in an answer while all count together. Two credentials that each reach a limit of
-// their own can fail a trial, so the search begins again if the throttles keep to one of them.
-func (i *inference) watch(credential string, sentAt, now time.Time, throttled bool) {
-	s := &i.streak
+// trialThrottled takes in a trial's throttle. It shows little if the credential has met a limit of its own before.
+func (i *inference) trialThrottled(answer hold, sentAt time.Time, heldBefore bool) {
+	// One count has one reset, and no later refusal brings its end forward.
+	held := i.hold
+	shift, slack := answer.named.Sub(held.named), sameEnd+answer.since.Sub(sentAt)
 	switch {
+	case !answer.named.IsZero() && !held.named.IsZero() && (shift < -slack || shift > slack && answer.spent && held.spent):
+		i.counting = apart
+	case !heldBefore || answer.named.Sub(answer.since) > sameEnd:
+		i.counting = together
+	}
+}
+
+// follow takes in any answer.
+func (i *inference) follow(credential string, throttled bool, sentAt, now time.Time) {
+	if i.counting == apart {
+		return
+	}
+	switch i.trend.note(credential, throttled, sentAt, now); {
 	case !throttled:
-		s.others = s.others || credential != s.credential
-	case credential != s.credential:
-		*s = streak{credential: credential, length: 1, heardAt: now}
-	case s.others && sentAt.After(s.heardAt):
-		if *s = (streak{credential: credential, length: s.length + 1, heardAt: now}); s.length >= firstStreak<<i.reopened {
-			*i = inference{lasting: true, reopened: i.reopened + 1}
-		}
+	case i.trend.singlesOut():
+		i.counting = apart
+	case i.trend.wanders():
+		i.counting = together
 	}
 }

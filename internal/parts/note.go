@@ -20,7 +20,7 @@ func (s *Set) noteLocked() string {
 		return ""
 	}
 	s.routes.changed = false
-	n := note{s.credentialed, s.inference.together, s.routes.distinct, map[uint64]node{}}
+	n := note{s.credentialed, s.inference.counting == together, s.routes.distinct, map[uint64]node{}}
 	for _, hash := range s.routes.first {
 		if route, ok := s.routes.recent[hash]; ok {
 			if route.Votes == 0 {
@@ -43,7 +43,9 @@ func (s *Set) Adopt(text string) {
 	defer s.mu.Unlock()
 	changed := s.routes.changed
 	s.credentialed = s.credentialed || n.Credentials
-	s.inference.together = s.inference.together || n.Together && !s.inference.apart && s.inference.reopened == 0
+	if n.Together && s.inference.counting == unknown {
+		s.inference.counting = together
+	}
 	s.routes.distinct = s.routes.distinct || n.Distinct
 	for hash, route := range n.Routes {
 		if _, known := s.routes.recent[hash]; !known && len(route.Draws) <= maxDraws {

@@ -53,14 +53,6 @@ type Part struct {
 	keepUntil time.Time // the reset of its quota
 }
 
-// heldUntil returns when the part's latest pause ends or ended. p may be nil.
-func (p *Part) heldUntil() time.Time {
-	if p == nil {
-		return time.Time{}
-	}
-	return p.PausedUntil()
-}
-
 // A Set is the parts of one host. It is safe for concurrent use. Its lock may be
 // taken with gates locked, so no gate that others can reach is locked under it.
 type Set struct {
@@ -152,7 +144,7 @@ func (s *Set) Plan(r Request) (p Plan) {
 	}
 	switch doubts := s.inference.doubts(now, owner); {
 	case held:
-	case doubts && s.inference.signed():
+	case doubts && s.inference.trialsAreVain():
 		p = Plan{guess: true}
 		p.parts[0] = s.inference.hold.part
 	case doubts || doubtful:
@@ -165,18 +157,12 @@ func (s *Set) Plan(r Request) (p Plan) {
 func (s *Set) Meet(credential string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.inference.meet(credential) {
-		return false
-	}
-	if s.inference.served > 0 {
-		s.inference.hold = hold{}
-	}
-	return true
+	return s.inference.meet(credential)
 }
 
 // ownerLocked returns the credential under which a request is counted.
 func (s *Set) ownerLocked(credential string) string {
-	if s.inference.together || !s.credentialed && credential == "" {
+	if s.inference.counting == together || !s.credentialed && credential == "" {
 		return ""
 	}
 	return cmp.Or(credential, anonymous)
@@ -234,7 +220,7 @@ func (s *Set) OfOnlyCredential() []*Part {
 		return nil
 	}
 	s.mu.Lock()
-	several := s.several && !s.inference.together
+	several := s.several && s.inference.counting != together
 	s.mu.Unlock()
 	if several {
 		return nil
@@ -249,7 +235,7 @@ func (s *Set) Worth(now time.Time) (paused, learned bool) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return now.Before(s.heldUntil), now.Sub(s.usedAt) < idleLife || s.inference.together && now.Sub(s.usedAt) < 24*time.Hour
+	return now.Before(s.heldUntil), now.Sub(s.usedAt) < idleLife || s.inference.counting == together && now.Sub(s.usedAt) < 24*time.Hour
 }
 
 // LongestPause returns the pause of the part that is held longest. s may be nil.
