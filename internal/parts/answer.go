@@ -124,7 +124,7 @@ func (s *Set) shareOut(a *Answer, said constraint.Answer, v *Verdict) (shares []
 	case is == was:
 	case is == together:
 		said.MinWait = max(said.MinWait, s.inference.hold.until.Sub(a.At))
-		s.poolLocked()
+		s.poolLocked(a.At)
 	case was == together:
 		s.routes.changed, forget = true, true
 	}
@@ -174,15 +174,15 @@ func (s *Set) inferLocked(a *Answer, said constraint.Answer, refused bool) hold 
 	default:
 		i.trialServed(h)
 	}
-	i.follow(a.Credential, refused, sentAt, a.At)
+	i.follow(a.Credential, refused && !h.spent, sentAt, a.At)
 	return h
 }
 
 // poolLocked drops what has been learned of single credentials, apart from pauses that outlast the host's.
-func (s *Set) poolLocked() {
+func (s *Set) poolLocked(now time.Time) {
 	s.routes.changed = true
 	maps.DeleteFunc(s.parts, func(key Key, p *Part) bool {
-		return key.Credential != "" && !p.PausedUntil().After(s.inference.hold.until)
+		return key.Credential != "" && !p.PausedUntil().After(constraint.Later(s.inference.hold.until, now).Add(sameEnd))
 	})
 }
 

@@ -106,7 +106,7 @@ func (i *inference) follow(credential string, throttled bool, sentAt, now time.T
 	if i.counting == apart {
 		return
 	}
-	switch i.trend.note(credential, throttled, sentAt, now); {
+	switch i.trend.note(credential, i.lasting, throttled, sentAt, now); {
 	case !throttled:
 	case i.trend.singlesOut():
 		i.counting = apart

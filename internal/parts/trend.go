@@ -23,12 +23,13 @@ type trend struct {
 	wandered   int
 }
 
-// note takes in an answer to an attempt with the given credential.
-func (t *trend) note(credential string, throttled bool, sentAt, now time.Time) {
+// note takes in an answer to an attempt with the given credential. Unless
+// credentials are lasting, none can have met a limit of its own, so every throttle counts.
+func (t *trend) note(credential string, lasting, throttled bool, sentAt, now time.Time) {
 	if t.all++; credential == t.credential {
 		t.own++
 	}
-	if t.between++; t.between > maxApart {
+	if t.between++; lasting && t.between > maxApart {
 		t.wandered = 0
 	}
 	if !throttled {
@@ -39,7 +40,7 @@ func (t *trend) note(credential string, throttled bool, sentAt, now time.Time) {
 		return
 	}
 	t.credential, t.again, t.own, t.all = credential, 0, 1, 1
-	if !sentAt.Before(t.heardAt) { // a wave counts once
+	if !lasting || !sentAt.Before(t.heardAt) { // a wave counts once
 		t.wandered, t.heardAt = t.wandered+1, now
 	}
 }
