@@ -87,40 +87,45 @@ func (s simulated) run(t *testing.T) (got score) {
 	return got
 }
 
-// The controller was tuned on seeds below 1,000.
+// The controller was tuned on seeds below 1,000. A median needs the whole set, which is too slow under the race detector.
 func TestCapacityIsFoundOnSimulatedServers(t *testing.T) {
-	sets := map[string]uint64{"tuned on": 0, "held out": 1008}
-	for name, first := range sets {
+	const size, sample = 120, 24
+	for name, first := range map[string]uint64{"tuned on": 0, "held out": 1008} {
 		t.Run(name, func(t *testing.T) {
 			var paces, refusals []float64
-			count := uint64(24)
-			if testprog.IsLong() {
-				count = 120
-			}
-			for seed := first; seed < first+count; seed++ {
-				s := simulate(seed)
-				want, known := knownCapacityMisses[s.name]
-				if !known {
-					want = s.target()
+			for seed := first; seed < first+size; seed++ {
+				judged := seed < first+sample || testprog.IsLong()
+				if !judged && testprog.IsRace() {
+					return
 				}
-				first := true
-				wantInThreeRuns(t, func() bool {
-					got := simulate(seed).run(t) // a limit has state
-					if first {
-						paces, refusals, first = append(paces, got.pace), append(refusals, got.refused), false
-					}
-					t.Logf("%4d: pace %.2f, refused %.2f%%, lost %d, on target %t: %s", seed, got.pace, got.refused, got.lost, got.meets(s.target()), s.name)
-					return got.meets(want)
-				}, "%s: want %+v", s.name, want)
+				got := judge(t, seed, judged)
+				paces, refusals = append(paces, got.pace), append(refusals, got.refused)
 			}
 			slices.Sort(paces)
 			slices.Sort(refusals)
-			t.Logf("pace: median %.2f, worst %.2f; refused: median %.2f%%, worst %.2f%%", paces[count/2], paces[0], refusals[count/2], refusals[count-1])
-			if paces[count/2] < 0.93 || refusals[count/2] > 1 {
+			t.Logf("pace: median %.2f, worst %.2f; refused: median %.2f%%, worst %.2f%%", paces[size/2], paces[0], refusals[size/2], refusals[size-1])
+			if paces[size/2] < 0.93 || refusals[size/2] > 1 {
 				t.Error("want a median pace of 0.93, and 1% refused")
 			}
 		})
 	}
+}
+
+// judge returns the score of a server's first run. If strict, the server must also meet its own target.
+func judge(t *testing.T, seed uint64, strict bool) score {
+	s := simulate(seed)
+	want, known := knownCapacityMisses[s.name]
+	if !known {
+		want = s.target()
+	}
+	var runs []score
+	wantInThreeRuns(t, func() bool {
+		got := simulate(seed).run(t) // a limit has state
+		runs = append(runs, got)
+		t.Logf("%4d: pace %.2f, refused %.2f%%, lost %d, on target %t: %s", seed, got.pace, got.refused, got.lost, got.meets(s.target()), s.name)
+		return !strict || got.meets(want)
+	}, "%s: want %+v", s.name, want)
+	return runs[0]
 }
 
 // servedRate has callers press a host for a time, and returns the successes a second.
