@@ -276,3 +276,17 @@ func TestLimitThatFollowsLongNoiseIsFound(t *testing.T) {
 		return found
 	}, "want at most 20 of 2,000 calls lost under the new limit, and 300 refusals")
 }
+
+func TestOutageLeavesALearnedRateAsItWas(t *testing.T) {
+	limited, down := testserver.TokenBucket(10, 10).Handler(RTT, true), Status(503).After(RTT)
+	Play(t, polite.Policy{}, func(h Hit) Reply {
+		if h.At >= time.Minute && h.At < 80*Sec {
+			return down
+		}
+		return limited(h)
+	}, func(r *Rig) {
+		if lost, after := r.Job(16, 1500), r.ServedRate(100*Sec, 130*Sec); lost > 0 || after < 9 {
+			r.Errorf("%d lost, and %.1f a second after the outage", lost, after)
+		}
+	})
+}

@@ -18,6 +18,8 @@ const (
 
 	// denseWave is the fewest refusals that show a limit when nothing else is known.
 	denseWave = 3
+	// shortestOutage is how long a host must be shut for that to be more than a busy moment.
+	shortestOutage = 3 * time.Second
 )
 
 // A controller finds the rate or the concurrency that a host takes. docs/adaptive.md has the method.
@@ -54,6 +56,7 @@ type wave struct {
 	bySlots           bool
 	spared            bool // a refusal after the cut has gone without a pause
 	told              bool // the host said how long to wait
+	throttled         bool // a refusal was more than a bare 503
 }
 
 // dense reports whether a wave alone shows a limit. Less will do if the host named a wait,
@@ -103,6 +106,7 @@ func (c *controller) refused(now time.Time, a *Attempt, overloaded, told bool) (
 		w.spared, despiteCut = true, false
 	}
 	w.refused++
+	w.throttled = w.throttled || !overloaded
 	w.latest, w.told, w.alongside = now, told, min(w.alongside, a.Alongside)
 	if c.bySlots && w.alongside > 0 { // the next answer frees a slot
 		return true, false
@@ -136,7 +140,11 @@ func (c *controller) accepted(now time.Time, a *Attempt) (ended bool) {
 		return false
 	default:
 		end := c.pointOf(a)
-		c.revise(end, true)
+		if c.wasOutage(end.at) {
+			c.limit, c.bySlots = w.limit, w.bySlots
+		} else {
+			c.revise(end, true)
+		}
 		c.wave, c.cycle, ended = wave{}, cycle{start: end}, true
 	}
 	c.last = Later(c.last, now)
@@ -145,6 +153,11 @@ func (c *controller) accepted(now time.Time, a *Attempt) (ended bool) {
 	}
 	c.climb(a.pressed)
 	return ended
+}
+
+// wasOutage reports whether a wave was a long run of bare 503s from a host that has another way to push back.
+func (c *controller) wasOutage(end time.Time) bool {
+	return c.history.throttles && !c.wave.throttled && end.Sub(c.wave.cutAt) > shortestOutage
 }
 
 // rested reports whether the host was idle before a, so that the cycle no longer shows what it can take.

@@ -36,6 +36,7 @@ type history struct {
 
 	closed, longest time.Duration // how long the last wave kept the host shut, and the longest
 	early           bool          // the last wave came below the estimate
+	throttles       bool          // the host has pushed back with more than a bare 503
 }
 
 // A finding is what one cycle shows.
@@ -68,7 +69,7 @@ func (c *controller) revise(end point, over bool) {
 		}
 	}
 	if over {
-		h.closed = Seconds(closed)
+		h.closed, h.throttles = Seconds(closed), h.throttles || w.throttled
 		h.longest = min(max(h.longest, h.closed), time.Minute)
 	}
 }
