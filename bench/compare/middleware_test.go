@@ -61,19 +61,6 @@ func serveOnce(h http.Handler) *http.Response {
 	return w.Result()
 }
 
-// idealTime is how long a client takes that has no round trip, and asks again a step after each refusal.
-func idealTime(h http.Handler, calls int, step time.Duration) time.Duration {
-	began := time.Now()
-	for calls > 0 {
-		if serveOnce(h).StatusCode == http.StatusOK {
-			calls--
-		} else {
-			time.Sleep(step)
-		}
-	}
-	return time.Since(began)
-}
-
 // A quotaRun is one job against a middleware. Its seed decides the workers, the round trips and when the server starts.
 type quotaRun struct {
 	server quotaMiddleware
@@ -82,13 +69,20 @@ type quotaRun struct {
 	calls  int
 }
 
-func (q quotaRun) measure(t *testing.T, seed uint64) (pace, refusedShare float64) {
+// idealTime is how long the job takes at exactly the limit, after what a new server accepts at once.
+func (q quotaRun) idealTime() time.Duration {
+	h, left := q.server(q.limit, q.window), q.calls
+	for serveOnce(h).StatusCode == http.StatusOK {
+		left--
+	}
+	return q.window * time.Duration(left) / time.Duration(q.limit)
+}
+
+func (q quotaRun) measure(t *testing.T, seed uint64) (pace, refusedShare float64, lost int) {
 	dice := rand.New(rand.NewPCG(seed, 1))
 	workers, oneWay := []int{8, 20, 40}[seed%3], time.Duration(5+dice.IntN(25))*time.Millisecond
 	time.Sleep(time.Duration(dice.Int64N(int64(q.window))))
-	ideal := idealTime(q.server(q.limit, q.window), q.calls, q.window/time.Duration(4*q.limit))
-
-	h := q.server(q.limit, q.window)
+	ideal, h := q.idealTime(), q.server(q.limit, q.window)
 	var mu sync.Mutex
 	travel := func() {
 		mu.Lock()
@@ -107,10 +101,8 @@ func (q quotaRun) measure(t *testing.T, seed uint64) (pace, refusedShare float64
 		return resp, nil
 	})
 	began := time.Now()
-	if n := work(t.Context(), polite.Must(polite.NewTransport(network, polite.Config{})).Client(), workers, q.calls); n < q.calls {
-		t.Errorf("seed %d: %d of %d calls succeed", seed, n, q.calls)
-	}
-	return ideal.Seconds() / time.Since(began).Seconds(), float64(refused.Load()) / float64(q.calls)
+	lost = q.calls - work(t.Context(), polite.Must(polite.NewTransport(network, polite.Config{})).Client(), workers, q.calls)
+	return ideal.Seconds() / time.Since(began).Seconds(), float64(refused.Load()) / float64(q.calls), lost
 }
 
 func TestQuotaMiddleware(t *testing.T) {
@@ -123,14 +115,20 @@ func TestQuotaMiddleware(t *testing.T) {
 		{"httprate", quotaRun{chiHTTPRate, 100, time.Minute, 1000}, 0.9, 0.05},
 		{"httprate", quotaRun{chiHTTPRate, 50, time.Second, 2000}, 0.9, 0.05},
 		{"httprate", quotaRun{chiHTTPRate, 30, 10 * time.Second, 1000}, 0.9, 0.05},
+		{"httprate", quotaRun{chiHTTPRate, 5, time.Second, 1000}, 0.85, 0.05},
+		{"httprate", quotaRun{chiHTTPRate, 10, time.Minute, 500}, 0.9, 0.1},
 		{"tollbooth", quotaRun{didipTollbooth, 12, time.Minute, 1000}, 0.85, 0.03},
 		{"tollbooth", quotaRun{didipTollbooth, 1, time.Second, 1000}, 0.85, 0.1},
 		{"tollbooth", quotaRun{didipTollbooth, 150, time.Minute, 1000}, 0.85, 0.1},
 		{"tollbooth", quotaRun{didipTollbooth, 20, time.Second, 2000}, 0.85, 0.1},
 		{"ulule", quotaRun{ululeLimiter, 100, time.Minute, 1000}, 0.85, 0.1},
+		{"ulule", quotaRun{ululeLimiter, 1, time.Second, 500}, 0.85, 0.1},
+		{"ulule", quotaRun{ululeLimiter, 5, time.Second, 1000}, 0.85, 0.1},
 		{"ulule", quotaRun{ululeLimiter, 50, time.Second, 2000}, 0.85, 0.1},
 		{"ulule", quotaRun{ululeLimiter, 20, 5 * time.Second, 1000}, 0.85, 0.1},
 		{"throttled, burst 1", quotaRun{throttledGCRA(1), 5, time.Second, 1000}, 0.85, 0.1},
+		{"throttled, burst 2", quotaRun{throttledGCRA(2), 3, time.Second, 1000}, 0.85, 0.1},
+		{"throttled, burst 5", quotaRun{throttledGCRA(5), 4, time.Second, 1000}, 0.85, 0.1},
 		{"throttled, burst 6", quotaRun{throttledGCRA(6), 20, time.Minute, 1000}, 0.85, 0.1},
 		{"throttled, burst 10", quotaRun{throttledGCRA(10), 50, time.Second, 2000}, 0.85, 0.1},
 		{"throttled, burst 100", quotaRun{throttledGCRA(100), 100, time.Minute, 1000}, 0.85, 0.1},
@@ -138,7 +136,11 @@ func TestQuotaMiddleware(t *testing.T) {
 		t.Run(fmt.Sprintf("%s, %d in %v", c.name, c.limit, c.window), func(t *testing.T) {
 			var paces, refusals [seeds]float64
 			for seed := range uint64(seeds) {
-				synctest.Test(t, func(t *testing.T) { paces[seed], refusals[seed] = c.measure(t, seed) })
+				var lost int
+				synctest.Test(t, func(t *testing.T) { paces[seed], refusals[seed], lost = c.measure(t, seed) })
+				if lost > 0 {
+					t.Errorf("seed %d: %d calls are lost", seed, lost)
+				}
 			}
 			slices.Sort(paces[:])
 			slices.Sort(refusals[:])

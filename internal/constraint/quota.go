@@ -36,11 +36,11 @@ type Quota struct {
 // Check implements [Constraint].
 func (q *Quota) Check(now time.Time, d *Demand) Hold {
 	if q.trust.pacing(now) {
-		return q.trust.hold(now)
+		return q.trust.pace.hold(now)
 	}
 	c, unanswered := q.count.at(now), d.Load.Unanswered+q.Strays.at(now)
 	if c.resetAt.IsZero() || unanswered == 0 || unanswered+d.Cost <= c.left(now) || now.Before(q.Pause.Until()) {
-		return Hold{}
+		return Hold{Trial: q.trust != nil && q.trust.failing} // so that no one call uses up its attempts on wrong resets
 	}
 	h := Hold{Cause: ByQuota, Until: c.resetAt}
 	if c.refill > 0 {
@@ -53,7 +53,7 @@ func (q *Quota) Check(now time.Time, d *Demand) Hold {
 // Charge implements [Constraint].
 func (q *Quota) Charge(now time.Time, a *Attempt) {
 	if q.trust.pacing(now) {
-		q.trust.charge(now, q.Processes)
+		q.trust.pace.charge(now, q.Processes)
 		a.paced = true
 	}
 }
@@ -110,8 +110,7 @@ func (q *Quota) Report(now time.Time, a *Attempt, o *Outcome) {
 		return
 	}
 	if o.Accepted && r.Limit > 1 && q.count.windowed && untilReset > 0 {
-		// A sliding window has room again only a turn after its reset.
-		untilReset += min(q.longest/time.Duration(r.Limit), q.longest/50, maxPauseJitter)
+		untilReset += q.trust.margin(q.longest, r.Limit)
 	}
 	if untilReset > o.Wait && (!o.Throttled || o.Wait <= 0) {
 		o.Wait, o.quotaWait = untilReset, true

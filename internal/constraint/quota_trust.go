@@ -5,8 +5,8 @@ import "time"
 const (
 	// shortWindow is the longest window of which a reset in whole seconds wastes too much.
 	shortWindow = 10 * time.Second
-	// paceMargin is added to a window that is paced, for the varying delay on the way to the host.
-	paceMargin = 25 * time.Millisecond
+	// maxResetMargin is the most that is added to a reset which is not yet trusted.
+	maxResetMargin = 10 * time.Second
 	// A quota is ignored for ignoredFor once its doubt reaches maxDoubt.
 	maxDoubt   = 2
 	ignoredFor = time.Hour
@@ -23,51 +23,32 @@ type trust struct {
 	ignoredUntil time.Time
 	early        bool // resets have been too early, as they are if rounded down
 	sliding      bool // a new window began nearly spent
-	uneven       bool // the even pace has been refused
-	settled      bool // a faster one has
+	held         bool // a reset has been borne out
+	failing      bool // one has proved wrong, and nothing has been accepted since
+	uneven       bool // the even pace has been refused, however it was slowed
 
 	pace pace
 }
 
-// A pace spreads a quota evenly over its window, for as long as callers keep up with it.
-type pace struct {
-	window, first time.Duration // the latter before any speeding up; zero: no pace
-	limit         int64
-	from          time.Time // when it began
-	next          time.Time // the turn of the next attempt
-	pressedAt     time.Time // when an attempt last took its turn in time
-	answers       int64     // since the pace was last reviewed
-	least         int64     // that remained in those
-}
-
-func (p *pace) gap() time.Duration { return p.window / time.Duration(p.limit) }
-
 // pacing reports whether the even pace is in force. t may be nil.
 func (t *trust) pacing(now time.Time) bool {
-	return t != nil && t.pace.window > 0 && now.Sub(t.pace.pressedAt) < 2*t.pace.first
+	return t != nil && t.pace.inForce(now)
 }
 
-func (t *trust) hold(now time.Time) (h Hold) {
-	if now.Before(t.pace.next) {
-		h = until(ByQuota, t.pace.next)
+// margin returns what to add to the reset of a spent window. A sliding window has room again only
+// a turn later, and a reset may be rounded down. Until one has held, a refusal would cost more than the wait.
+func (t *trust) margin(window time.Duration, limit int64) time.Duration {
+	turn := window / time.Duration(limit)
+	if t != nil && (!t.held || t.sliding) {
+		return min(turn/2+time.Second, window/10, maxResetMargin)
 	}
-	h.Gap = t.pace.gap()
-	return h
-}
-
-func (t *trust) charge(now time.Time, processes int) {
-	p := &t.pace
-	if now.Sub(p.next) < p.gap()/2+timerSlack {
-		p.pressedAt = now
-	} else {
-		p.answers = 0
-	}
-	p.next = Later(p.next, now.Add(-timerSlack)).Add(p.gap() * time.Duration(max(processes, 1)))
+	return min(turn, window/50, maxPauseJitter)
 }
 
 // weigh takes in an answer that shows a window of the given limit. longest is the longest reset before it.
 func (t *trust) weigh(now time.Time, a *Attempt, o *Outcome, limit int64, longest time.Duration) {
 	r := &o.Quota
+	t.failing = t.failing && !o.Accepted
 	switch {
 	case now.Before(t.ignoredUntil):
 	case t.pacing(now) && r.Reset > longest+sameReset: // the window is longer than it seemed
@@ -76,7 +57,7 @@ func (t *trust) weigh(now time.Time, a *Attempt, o *Outcome, limit int64, longes
 	case t.pacing(now) && o.Throttled:
 		t.paceRefused(now)
 	case t.pacing(now):
-		t.review(r.Remaining)
+		t.pace.review(now, r.Remaining)
 	case !t.resetAt.IsZero() && !a.SentAt.Before(t.resetAt):
 		t.afterReset(now, a, o, limit, longest)
 	}
@@ -102,49 +83,27 @@ func (t *trust) afterReset(now time.Time, a *Attempt, o *Outcome, limit int64, l
 	r, late := o.Quota, a.SentAt.Sub(t.resetAt)
 	t.resetAt = time.Time{}
 	prompt := late < max(longest/4, sameReset)
-	if prompt && r.Remaining < limit/2-1 && r.Reset >= longest-sameReset {
+	if prompt && r.Remaining < limit/2-1 && r.Reset+late >= longest-sameReset {
 		t.sliding = true
 	}
 	if o.Throttled {
 		if o.Spent() {
-			t.doubt++
+			t.doubt, t.failing = t.doubt+1, true
 			t.early = t.early || longest > 2*time.Second && r.Reset <= time.Second
 		}
 		return
 	}
-	t.doubt = max(t.doubt-0.25, 0)
+	t.doubt, t.held = max(t.doubt-0.25, 0), true
 	window := max(longest, r.Reset)
 	rounded := window <= shortWindow && r.Reset%time.Second == 0
 	if (prompt && rounded || t.sliding) && !t.uneven {
-		window = max((window+time.Second-1).Truncate(time.Second), time.Second) + paceMargin
-		t.pace = pace{window: window, first: window, limit: limit, from: now, pressedAt: now}
-		t.pace.next = a.SentAt.Add(t.pace.gap())
+		t.pace.begin(now, a.SentAt, limit, window, t.sliding)
 	}
 }
 
-// review speeds the pace up if a whole window of it has left the quota partly unused.
-func (t *trust) review(remaining int64) {
-	p := &t.pace
-	if p.answers++; p.answers == 1 || remaining < p.least {
-		p.least = remaining
-	}
-	if p.answers <= p.limit {
-		return
-	}
-	p.answers = 0
-	if used := float64(p.limit-p.least+1) / float64(p.limit); used < 0.85 && !t.settled {
-		p.window = max(time.Duration(float64(p.window)*max(used, 0.5)), time.Duration(p.limit))
-	}
-}
-
-// paceRefused steps back from an even pace that the host has refused.
+// paceRefused slows an even pace that the host has refused, or gives it up.
 func (t *trust) paceRefused(now time.Time) {
-	switch p := &t.pace; {
-	case p.window < p.first/2: // the resets are much too long, and tell nothing of the limit
-		t.pace, t.doubt = pace{}, maxDoubt
-	case p.window < p.first:
-		p.window, p.from, t.settled = p.first, now, true
-	default:
+	if !t.pace.slow(now) {
 		t.pace, t.uneven = pace{}, true
 		t.doubt++
 	}
