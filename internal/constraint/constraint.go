@@ -170,6 +170,7 @@ type Outcome struct {
 	Resume    time.Time // if set, the end of the pause has moved to this time
 	Loosened  bool      // a hold may now end before its Bound
 	Tolerated bool      // the learned limits took the refusal for noise
+	Measured  *Lesson   // if set, what a quota that is no longer believed has shown, for the learned limits
 	NewLesson bool      // the learned limits have something to tell other processes
 
 	quotaWait bool // Wait is the reset of a spent quota

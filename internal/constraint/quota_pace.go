@@ -27,6 +27,7 @@ type pace struct {
 	stated         time.Duration // the window by the headers, with margins; zero: no pace
 	window         time.Duration // in force
 	borne, refused time.Duration // the latest of each; zero: none
+	wasFull        bool          // at the one that was borne, as only a bucket stays
 
 	from      time.Time // when the window last changed
 	next      time.Time // the turn of the next attempt
@@ -74,7 +75,12 @@ func (p *pace) review(now time.Time, remaining int64) {
 	if p.answers++; p.answers == 1 {
 		p.first, p.least = remaining, remaining
 	}
-	if p.least = min(p.least, remaining); p.answers <= max(p.limit, fewestReviewed) {
+	p.least = min(p.least, remaining)
+	if p.wasFull && p.window < p.stated && remaining < min(p.first, p.limit/2) { // the bucket drains, so a refusal is near
+		p.slow(now)
+		return
+	}
+	if p.answers <= max(p.limit, fewestReviewed) {
 		return
 	}
 	p.answers = 0
@@ -92,6 +98,7 @@ func (p *pace) review(now time.Time, remaining int64) {
 	if worthwhile := p.scaled(wellUsed); shorter > worthwhile || p.refused >= worthwhile {
 		return
 	}
+	p.wasFull = p.least >= p.limit-2
 	between := Seconds(math.Sqrt(p.window.Seconds() * p.refused.Seconds()))
 	p.borne, p.window, p.from = p.window, max(shorter, between, time.Duration(p.limit)), now
 }

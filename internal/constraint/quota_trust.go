@@ -10,6 +10,8 @@ const (
 	// A quota is ignored for ignoredFor once its doubt reaches maxDoubt.
 	maxDoubt   = 2
 	ignoredFor = time.Hour
+	// measuredSpan is the attempts in which the learned rate climbs to an estimate that rests on one wait.
+	measuredSpan = 60
 )
 
 // trust is how far the resets of a quota are believed. docs/quotas.md has the method.
@@ -19,6 +21,7 @@ const (
 // A quota that keeps refusing after its reset is ignored, and the learned rate takes over.
 type trust struct {
 	resetAt      time.Time // of a spent quota, until the first answer from after it
+	acceptedAt   time.Time // when the latest attempt that was accepted left
 	doubt        float32   // gains 1 for each reset that proves wrong, and loses a quarter for each that holds
 	ignoredUntil time.Time
 	early        bool // resets have been too early, as they are if rounded down
@@ -48,7 +51,9 @@ func (t *trust) margin(window time.Duration, limit int64) time.Duration {
 // weigh takes in an answer that shows a window of the given limit. longest is the longest reset before it.
 func (t *trust) weigh(now time.Time, a *Attempt, o *Outcome, limit int64, longest time.Duration) {
 	r := &o.Quota
-	t.failing = t.failing && !o.Accepted
+	if o.Accepted {
+		t.accepted(now, a, o)
+	}
 	switch {
 	case now.Before(t.ignoredUntil):
 	case t.pacing(now) && r.Reset > longest+sameReset: // the window is longer than it seemed
@@ -76,6 +81,16 @@ func (t *trust) weigh(now time.Time, a *Attempt, o *Outcome, limit int64, longes
 		}
 		t.resetAt = now.Add(r.Reset)
 	}
+}
+
+// accepted ends a run of wrong resets. If they have cost the quota its trust, the time
+// that the host took to have room again is the learned rate's first estimate.
+func (t *trust) accepted(now time.Time, a *Attempt, o *Outcome) {
+	if took := a.SentAt.Sub(t.acceptedAt); t.failing && now.Before(t.ignoredUntil) && took > 0 && took <= quotaLife {
+		room := float64(o.Quota.Remaining + 1)
+		o.Measured = &Lesson{Rate: room / took.Seconds(), Span: measuredSpan, Burst: room}
+	}
+	t.failing, t.acceptedAt = false, Later(t.acceptedAt, a.SentAt)
 }
 
 // afterReset judges a reset by the first answer from after it, and may begin the even pace.

@@ -43,6 +43,10 @@ func (h *Host) answeredLocked(now time.Time, a *constraint.Attempt, o *constrain
 	} else {
 		h.gate.ReportLocked(a, o)
 	}
+	if o.Measured != nil && h.settings.Adaptive && h.learned.Rate(now) == 0 {
+		h.learnedLocked(now).Adopt(now, *o.Measured, 0, h.gate.LoadLocked())
+		o.Rate, o.NewLesson = o.Measured.Rate, true
+	}
 	o.Concurrency = h.belowSetLocked(o.Concurrency)
 	if h.store != nil {
 		h.store.noteAnswerLocked(o)
