@@ -76,7 +76,7 @@ func (p *pace) review(now time.Time, remaining int64) {
 		p.first, p.least = remaining, remaining
 	}
 	p.least = min(p.least, remaining)
-	if p.wasFull && p.window < p.stated && remaining < min(p.first, p.limit/2) { // the bucket drains, so a refusal is near
+	if p.wasFull && p.window < p.borne && remaining < min(p.first, p.limit/2) { // the bucket drains, so a refusal is near
 		p.slow(now)
 		return
 	}
@@ -98,7 +98,7 @@ func (p *pace) review(now time.Time, remaining int64) {
 	if worthwhile := p.scaled(wellUsed); shorter > worthwhile || p.refused >= worthwhile {
 		return
 	}
-	p.wasFull = p.least >= p.limit-2
+	p.wasFull = p.least >= max(p.limit-2, 2)
 	between := Seconds(math.Sqrt(p.window.Seconds() * p.refused.Seconds()))
 	p.borne, p.window, p.from = p.window, max(shorter, between, time.Duration(p.limit)), now
 }
