@@ -81,7 +81,7 @@ func (l *Learned) Report(now time.Time, a *Attempt, o *Outcome) {
 		}
 	case o.Heeded:
 		c.cut(now, l.Pause.Until(), o.Load.Started+uint64(o.Load.Elsewhere))
-	case o.Throttled && !o.Spent(): // noise, whose pause is no rest
+	case o.Throttled && !o.Explained(): // noise, whose pause is no rest
 		c.last = Later(c.last, l.Pause.Until())
 	case o.Accepted:
 		c.unanswered = o.Load.Unanswered

@@ -237,3 +237,7 @@ func (c *quotaCount) outdates(now time.Time, next *quotaCount) bool {
 
 // Spent reports whether the answer shows a quota with nothing left.
 func (a *Answer) Spent() bool { return a.HasQuota && a.Quota.Remaining == 0 }
+
+// Explained reports whether a spent quota accounts for a throttle, so that there is no limit to learn
+// from it. A bucket that gives no reset does not: its rate is just what must be learned.
+func (a *Answer) Explained() bool { return a.Spent() && (!a.Quota.Refills || a.Quota.Reset >= 0) }

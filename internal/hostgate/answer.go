@@ -35,7 +35,7 @@ func (h *Host) answeredLocked(now time.Time, a *constraint.Attempt, o *constrain
 	if o.Throttled || o.Wait > 0 {
 		h.pauseLocked(now)
 	}
-	if o.Throttled && h.settings.Adaptive && !o.Spent() {
+	if o.Throttled && h.settings.Adaptive && !o.Explained() {
 		h.learnedLocked(now).Judge(now, a, o)
 	}
 	if a.Strayed() {
