@@ -49,10 +49,9 @@ func (d *decoder) config(root *yaml.Node) (cfg polite.Config) {
 func (d *decoder) policy(rule string, e entry) (p polite.Policy) {
 	before := len(d.faults)
 	d.places[ruleField{rule, ""}] = e.at
-	if d.section(policySection, reflect.ValueOf(&p).Elem(), e, ruleField{rule, ""}) {
-		preset := polite.Crawler("")
+	if preset := d.section(policySection, reflect.ValueOf(&p).Elem(), e, ruleField{rule, ""}); preset != nil {
 		p.Limits = withPreset(p.Limits, preset.Limits)
-		p = setting.Inherit(p, preset)
+		p = setting.Inherit(p, *preset)
 	}
 	if len(d.faults) > before {
 		d.damaged = append(d.damaged, rule)
@@ -60,19 +59,20 @@ func (d *decoder) policy(rule string, e entry) (p polite.Policy) {
 	return p
 }
 
-// section fills the struct v from a mapping, and reports whether that names the crawler preset.
-func (d *decoder) section(s *section, v reflect.Value, parent entry, prefix ruleField) (crawler bool) {
+// section fills the struct v from a mapping, and returns the preset that it names, if any.
+func (d *decoder) section(s *section, v reflect.Value, parent entry, prefix ruleField) (preset *polite.Policy) {
 	if parent.value.Kind != yaml.MappingNode {
 		d.add(parent.at, "needs keys with values, as in {key: value}: the keys here are %s", s.list())
-		return false
+		return nil
 	}
 	for _, e := range d.entries(parent.value, parent.at, s.name) {
 		field, ok := s.fields[e.name]
 		switch {
 		case !ok: // the one key without a field
 			d.places[ruleField{prefix.rule, "preset"}] = e.at
-			if crawler = strings.EqualFold(strings.TrimSpace(e.value.Value), "crawler"); !crawler {
-				d.add(e.at, "unknown preset: the only one is crawler")
+			var err error
+			if preset, err = presetNamed(e.value); err != nil {
+				d.add(e.at, "%v", err)
 			}
 		case field.Name == "Limits":
 			d.places[ruleField{prefix.rule, field.Name}] = e.at
@@ -88,7 +88,7 @@ func (d *decoder) section(s *section, v reflect.Value, parent entry, prefix rule
 			d.set(target, e, field.Tag.Get("off") != "no")
 		}
 	}
-	return crawler
+	return preset
 }
 
 // set gives v the entry's value, or leaves it zero and reports why.

@@ -5,6 +5,7 @@
 //	  timeout: {connect: 5s, read: off}
 //	hosts:
 //	  api.github.com:
+//	    preset: github
 //	    rate: 5000/h
 //	    limits: [900 points/min, {max: 100, scope: client}]
 //	    split_by: [Authorization]

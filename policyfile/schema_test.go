@@ -39,7 +39,7 @@ func TestSchemaAndParserAgreeOnEveryField(t *testing.T) {
 	schema := jsonschema.NewCompiler().MustCompile("schema.json")
 	values := []string{
 		"3", `"3"`, "0.5", "0", `"0"`, "-1", "off", "false", "on", "true", "5s", "500 ms", "1d", "0s", "120/min", "0/s", "2 per second",
-		`"1,500/min"`, "crawler", "[X-Key]", "[]", "{}", `""`, "null", "{unknown: 1}",
+		`"1,500/min"`, "crawler", "anthropic", "aws", "discord", "github", "google", "openai", "shopify", "slack", "[X-Key]", "[]", "{}", `""`, "null", "{unknown: 1}",
 		"1", `"0.5"`, `"1.5"`, "50%", "12.5 %", "0.5%", "100%", "100.5%", "101%", "0%",
 	}
 	// probe tries each value in the slot of a file, and returns the configs that came of them.

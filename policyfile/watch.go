@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"reflect"
 	"time"
 
 	"github.com/polite/polite"
 	"github.com/polite/polite/internal/pattern"
+	"github.com/polite/polite/internal/setting"
 )
 
 const (
@@ -29,9 +31,9 @@ const (
 // on Watch's goroutine. So is a max_hosts other than that of the first good
 // content, which only a new transport can take; the rest of that file is applied.
 //
-// The file replaces all that t was given but the hooks: Retry.Check,
-// Retry.Backoff, Throttled, Cost and Key stay with the default and with each rule, and a
-// rule that the file lacks keeps its hooks alone. What each limit has counted is kept.
+// The file replaces all that t was given but the hooks that were set in code: Retry.Check, Retry.Backoff,
+// Inspect, Throttled, Cost and Key stay with the default and with each rule, in place of a preset's, and a
+// rule that the file lacks keeps those alone. What each limit has counted is kept.
 func Watch(ctx context.Context, path string, t *polite.Transport, onError func(error)) error {
 	if t == nil {
 		return errors.New("policyfile: Watch needs a transport: make one with polite.NewTransport")
@@ -120,7 +122,7 @@ func (w *watcher) apply(data []byte) error {
 	return nil
 }
 
-// keepHooks returns the policies of cfg with the hooks that t has now.
+// keepHooks returns the policies of cfg with the hooks that t has been given in code.
 func keepHooks(cfg polite.Config, t *polite.Transport) (polite.Policy, map[string]polite.Policy) {
 	hosts := map[string]polite.Policy{}
 	spelling := map[pattern.Pattern]string{}
@@ -132,19 +134,14 @@ func keepHooks(cfg polite.Config, t *polite.Transport) (polite.Policy, map[strin
 	}
 	oldDefault, oldHosts := t.Policies()
 	for key, old := range oldHosts {
-		if old.Retry.Check == nil && old.Retry.Backoff == nil && old.Throttled == nil && old.Cost == nil && old.Key == nil {
+		hooks := hooksFromCode(old)
+		if reflect.ValueOf(hooks).IsZero() {
 			continue
 		}
 		if pat, err := pattern.Parse(key); err == nil && spelling[pat] != "" {
 			key = spelling[pat]
 		}
-		hosts[key] = withHooks(hosts[key], old)
+		hosts[key] = setting.Inherit(hooks, hosts[key])
 	}
-	return withHooks(cfg.Default, oldDefault), hosts
-}
-
-func withHooks(p, from polite.Policy) polite.Policy {
-	p.Retry.Check, p.Retry.Backoff, p.Throttled = from.Retry.Check, from.Retry.Backoff, from.Throttled
-	p.Cost, p.Key = from.Cost, from.Key
-	return p
+	return setting.Inherit(hooksFromCode(oldDefault), cfg.Default), hosts
 }

@@ -27,10 +27,13 @@ type watched struct {
 	reports   chan error
 }
 
-// startWatch watches a file that does not exist yet. The server answers /418 and /500 with that status.
+// startWatch watches a file that does not exist yet. The server answers /418 and /500 with that status, and /429 with a long wait.
 func startWatch(t *testing.T, cfg polite.Config) *watched {
 	w := &watched{T: t, path: filepath.Join(t.TempDir(), "policy.yaml"), reports: make(chan error, 1000)}
 	w.server = testserver.New(func(h testserver.Hit) testserver.Reply {
+		if h.Path == "/429" {
+			return testserver.Status(429, "Retry-After", "600")
+		}
 		return testserver.Status(map[string]int{"/418": 418, "/500": 500}[h.Path])
 	})
 	w.transport = polite.Must(polite.NewTransport(w.server, cfg))
