@@ -60,6 +60,8 @@ func secretReplies(h Hit) Reply {
 		"paused":    Status(429, "Retry-After", "3000"),
 		"banned":    Status(403),
 		"slow":      OK.After(time.Hour),
+		"counted":   Status(200, "X-RateLimit-Bucket", "route", "X-RateLimit-Limit", "2", "X-RateLimit-Remaining", "0", "X-RateLimit-Reset-After", "3000"),
+		"limited":   Status(429, "Retry-After", "3000"),
 		"moved":     Status(302, "Location", "http://hush-other:hush-word@chatty/next?token=hush-location"),
 	}[h.Host]
 }
@@ -86,7 +88,10 @@ func TestNoOutputHoldsASecret(t *testing.T) {
 				Rate: 5, SplitBy: []string{"Authorization", "X-Api-Key"}, Robots: polite.On, UserAgent: "bot",
 				Retry: polite.Retry{Attempts: 3}, Timeout: polite.Timeouts{Attempt: Sec}, Blocked: polite.Blocked{After: 1},
 			},
-			Hosts:   Hosts{"chatty-down": {Breaker: polite.Breaker{Failures: 1, Cooldown: time.Hour}}},
+			Hosts: Hosts{
+				"chatty-down": {Breaker: polite.Breaker{Failures: 1, Cooldown: time.Hour}},
+				"counted":     {SplitBy: []string{}}, "limited": {SplitBy: []string{}, Blocked: polite.Blocked{After: polite.Off}},
+			},
 			Logger:  slog.New(slog.NewJSONHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 			OnEvent: func(_ context.Context, e polite.Event) { out.add("events", "%+v", e) },
 		}, politeotel.Options{MeterProvider: sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))})
@@ -105,6 +110,22 @@ func TestNoOutputHoldsASecret(t *testing.T) {
 				req.Header.Set("Cookie", "a=hush-cookie; b=hush-crumb")
 				if e, ours := errors.AsType[*polite.Error](r.Do(req).Err); ours {
 					out.add("errors", "%v %+v", e, *e)
+				}
+			}
+		}
+		// Without SplitBy, a quota or a throttle gives each credential a row of its own.
+		for _, place := range []string{"Authorization", "X-Goog-Api-Key", "Private-Token", "?access_token=", "?key="} {
+			for _, url := range []string{"http://counted/webhooks/1/", "http://limited/"} {
+				for range 2 {
+					req := r.Request(ctx, http.MethodGet, url, nil)
+					if query, ok := strings.CutPrefix(place, "?"); ok {
+						req.URL.RawQuery = query + "hush-credential"
+					} else {
+						req.Header.Set(place, "hush-credential-in-"+place)
+					}
+					if e, ours := errors.AsType[*polite.Error](r.Do(req).Err); ours {
+						out.add("errors", "%v %+v", e, *e)
+					}
 				}
 			}
 		}
@@ -131,10 +152,10 @@ func TestNoOutputHoldsASecret(t *testing.T) {
 		for name, marks := range map[string][]string{
 			"log":     {"no luck", "retrying", "host paused", "refused", "/next"},
 			"events":  {"no luck", "Cause:timeout", "Cause:throttled", "Kind:blocked", "Kind:breaker_open", "/next"},
-			"errors":  {"last attempt: no luck", "timeout", "is paused", "block us", "robots.txt"},
-			"stats":   {"chatty-down", "PauseCause:blocked"},
-			"html":    {"chatty-down", "tenant "},
-			"json":    {"chatty-down", `"tenant"`},
+			"errors":  {"last attempt: no luck", "timeout", "is paused", "block us", "quota is spent", "robots.txt"},
+			"stats":   {"chatty-down", "PauseCause:blocked", "Bucket:route:1"},
+			"html":    {"chatty-down", "tenant ", "credential ", "route:1"},
+			"json":    {"chatty-down", `"tenant"`, `"credential"`, "route:1"},
 			"metrics": {"chatty-down", "polite.retries"},
 			"spans":   {"chatty-down", "polite.retry"},
 		} {

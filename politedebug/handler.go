@@ -25,10 +25,11 @@ const (
 )
 
 // Handler returns a read-only page with a row for each host of t, troubled
-// hosts first, and one for each count of its limits, the fullest first. It works under any path, loads nothing from elsewhere, and
+// hosts first, one for each count of its limits, and one for each credential and bucket that a
+// host counts apart. It works under any path, loads nothing from elsewhere, and
 // answers only GET and HEAD. It takes these query parameters:
 //
-//   - q keeps the hosts, groups and limits whose name contains it, in any case.
+//   - q keeps the hosts, groups, limits and buckets whose name contains it, in any case.
 //   - limit is the most rows to show in each table, from 1 to 5,000. The default is 100.
 //   - format is html or json. Without it, the Accept header decides.
 func Handler(t *polite.Transport) http.Handler {

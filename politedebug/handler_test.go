@@ -137,7 +137,7 @@ func TestTroubledHostsComeFirstAndSayWhy(t *testing.T) {
 		{"news.example.org", "slowed", "/s from 20/s, learned from throttles"},
 	}
 	r, rows := decode(t, data), strings.Split(html.Body.String(), "<tr class=")[1:]
-	if r.Troubled != len(want) || len(r.Hosts) != 9 || len(rows) != 9 {
+	if r.Troubled != len(want) || len(r.Hosts) != 9 || len(rows) != 9+len(r.Buckets) {
 		t.Fatalf("%d rows for %s", len(rows), data.Body)
 	}
 	for i, w := range want {

@@ -24,6 +24,9 @@ type report struct {
 
 	Limits        []limitRow `json:"limits"`
 	LimitsOmitted int        `json:"limits_omitted"`
+
+	Buckets        []bucketRow `json:"buckets"`
+	BucketsOmitted int         `json:"buckets_omitted"`
 }
 
 type row struct {
@@ -88,6 +91,7 @@ func newReport(stats polite.Stats, q query, now time.Time) report {
 		return strings.Contains(strings.ToLower(name), filter) || strings.Contains(name, asHost)
 	}
 	r.addLimits(stats.Limits, matches)
+	r.addBuckets(stats.Buckets, matches, now)
 	ranks := make([]rank, 0, len(stats.Hosts))
 	for i := range stats.Hosts {
 		h := &stats.Hosts[i]
