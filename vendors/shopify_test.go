@@ -33,7 +33,7 @@ func TestShopifyGraphQLKeepsWithinItsPoints(t *testing.T) {
 func TestShopifyRESTKeepsWithinItsBucket(t *testing.T) {
 	Play(t, vendors.Shopify(), testvendor.Shopify(), func(r *Rig) {
 		r.WantBetween("the job took", shop(r).repeat(8, 640, shopREST, "{}"), 300*Sec, 340*Sec)
-		wantRefusals(r, 0, 20)
+		wantRefusals(r, 0, 640/20) // the headers give no rate, so it is learned
 	})
 }
 

@@ -138,18 +138,23 @@ func stripeCreate(ctx context.Context, c *http.Client, url string) error {
 }
 
 // ebsAt returns a client of EBS, a small service that has calls with and without a body.
-// The configuration is built by hand, since the default chain dials a metadata address.
 func ebsAt(c aws.HTTPClient, url string) *ebs.Client {
-	return ebs.NewFromConfig(aws.Config{
+	cfg := awsAt(c, url)
+	// The SDK's standard retries, with shorter sleeps.
+	cfg.Retryer = func() aws.Retryer { return retry.AddWithMaxBackoffDelay(retry.NewStandard(), time.Millisecond) }
+	return ebs.NewFromConfig(cfg)
+}
+
+// awsAt builds the configuration by hand, since the default chain dials a metadata address.
+func awsAt(c aws.HTTPClient, url string) aws.Config {
+	return aws.Config{
 		HTTPClient:   c,
 		BaseEndpoint: &url,
 		Region:       "us-east-1",
 		Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
 			return aws.Credentials{AccessKeyID: "test", SecretAccessKey: "test"}, nil
 		}),
-		// The SDK's standard retries, with shorter sleeps.
-		Retryer: func() aws.Retryer { return retry.AddWithMaxBackoffDelay(retry.NewStandard(), time.Millisecond) },
-	})
+	}
 }
 
 func awsList(ctx context.Context, c *http.Client, url string) error {
