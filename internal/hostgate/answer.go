@@ -35,13 +35,17 @@ func (h *Host) answeredLocked(now time.Time, a *constraint.Attempt, o *constrain
 	if o.Throttled || o.Wait > 0 {
 		h.pauseLocked(now)
 	}
-	if o.Throttled && h.settings.Adaptive && !o.Spent() {
+	if o.Throttled && h.settings.Adaptive && !o.Explained() {
 		h.learnedLocked(now).Judge(now, a, o)
 	}
 	if a.Strayed() {
 		h.gate.AmendLocked(a, o)
 	} else {
 		h.gate.ReportLocked(a, o)
+	}
+	if o.Measured != nil && h.settings.Adaptive && h.learned.Rate(now) == 0 {
+		h.learnedLocked(now).Adopt(now, *o.Measured, 0, h.gate.LoadLocked())
+		o.Rate, o.NewLesson = o.Measured.Rate, true
 	}
 	o.Concurrency = h.belowSetLocked(o.Concurrency)
 	if h.store != nil {
