@@ -64,6 +64,7 @@ func (c caller) repeat(workers, calls int, path, body string) time.Duration {
 func (c caller) meanwhile(path, body string) (wait func()) {
 	var wg sync.WaitGroup
 	wg.Go(func() { c.repeat(1, 1, path, body) })
+	c.Cleanup(wg.Wait)
 	time.Sleep(100 * Ms)
 	return wg.Wait
 }
