@@ -3,7 +3,8 @@ local entries = KEYS[2]
 local max, window, burst = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
 local margin, quantum = tonumber(ARGV[4]), tonumber(ARGV[5])
 local FOREVER = 100 * 365 * 86400 * SECOND
-local memory = math.min(window * math.max(burst / max, 1), FOREVER) -- for which an entry matters
+local REFUND_FILLS = 4
+local memory = math.min(burst > 0 and REFUND_FILLS * window * burst / max or window, FOREVER) -- for which an entry matters
 
 local stored, s = redis.call('HGETALL', state), {}
 for i = 1, #stored, 2 do s[stored[i]] = stored[i + 1] end

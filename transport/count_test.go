@@ -65,6 +65,20 @@ func TestClientLimitCountsWhatItsRuleMatches(t *testing.T) {
 	})
 }
 
+func TestSmallBucketOfOneRuleMakesNoWindowOfAnotherForget(t *testing.T) {
+	cfg := polite.Config{
+		Default: limitedTo(within(polite.PerDomain, daily(5))),
+		Hosts:   Hosts{"b.one.test": limitedTo(polite.Limit{Max: 1000, Window: Day, Burst: 1, Scope: polite.PerDomain})},
+	}
+	PlayConfig(t, cfg, Always(OK), func(r *Rig) {
+		wantFitting(r, 5, "http://a.one.test")
+		time.Sleep(time.Hour)
+		r.Get("http://b.one.test")
+		r.WantHits(6)
+		wantFitting(r, 0, "http://a.one.test")
+	})
+}
+
 func TestFailedLookUpFailsNoCall(t *testing.T) {
 	for name, lookup := range map[string]func(context.Context, string) ([]netip.Addr, error){
 		"an error":   func(context.Context, string) ([]netip.Addr, error) { return nil, errors.New("no such host") },

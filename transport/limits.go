@@ -75,11 +75,15 @@ func (l *ruleLimit) describe() string {
 
 // id returns the name of the limit's count for an owner, such as a state's key or a domain. It leaves out the
 // numbers, so that an update keeps the count. It has the Window unless a Name stands for that, which
-// it cannot where the hosts of several rules may meet. Ids sort in the order of locking, the narrowest scope first.
+// it cannot where the hosts of several rules may meet. There a bucket is also kept apart from a window, whose
+// entries it would drop too soon. Ids sort in the order of locking, the narrowest scope first.
 func (l *ruleLimit) id(owner string) string {
-	window := ""
-	if l.Name == "" || l.Scope == PerDomain || l.Scope == PerIP || strings.HasPrefix(owner, groupMark) {
+	window, rulesMeet := "", l.Scope == PerDomain || l.Scope == PerIP || strings.HasPrefix(owner, groupMark)
+	if l.Name == "" || rulesMeet {
 		window = l.Window.String()
+	}
+	if l.Burst > 0 && rulesMeet {
+		window += " bucket"
 	}
 	breadth := "1" // a path is narrower than its host
 	if strings.Contains(l.rule, "/") {

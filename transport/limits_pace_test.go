@@ -78,6 +78,44 @@ func TestBacklogOfMixedCostsUsesTheTightestLimit(t *testing.T) {
 	}
 }
 
+// Each call reserves 1,000 tokens and uses 500. The limit is 10,000 a second, however it is written.
+func TestBacklogThatSettlesUsesItsBucket(t *testing.T) {
+	const calls = 1000
+	for _, window := range []time.Duration{Sec, time.Minute, Day} {
+		for _, tt := range []struct {
+			burst   int64
+			latency time.Duration
+			least   float64
+		}{
+			{3000, 50 * Ms, 0.95}, {30_000, 50 * Ms, 0.95}, {30_000, Sec, 0.95},
+			{30_000, 6 * Sec, 0.6}, // the bucket fills twice before an answer comes, so a server's would have spilled some
+		} {
+			l := polite.Limit{Max: 10_000 * int64(window/Sec), Window: window, Burst: tt.burst, Unit: "tokens"}
+			p := limitedTo(l)
+			p.Concurrency, p.MaxWait = polite.Off, polite.Off
+			Play(t, p, Always(OK.After(tt.latency)), func(r *Rig) {
+				var wg sync.WaitGroup
+				for range calls {
+					wg.Go(func() {
+						ctx, settle := polite.WithCost(r.Context(), tokens(1000))
+						r.GetCtx(ctx, Site)
+						settle(tokens(500))
+					})
+				}
+				wg.Wait()
+				at := r.Arrivals()
+				pace := float64(500*calls-l.Burst) / 10_000 / at[calls-1].Seconds()
+				if t.Logf("%v, burst %d, answers in %v: %.3f", l, l.Burst, tt.latency, pace); pace < tt.least {
+					t.Errorf("want %v at least", tt.least)
+				}
+				if most := 500 * int64(busiest(at, Sec)); most > l.Burst+10_000 {
+					t.Errorf("%d tokens were used in one second", most)
+				}
+			})
+		}
+	}
+}
+
 var windowKinds = map[string]func(int, time.Duration) testserver.Limit{"fixed": testserver.FixedWindow, "sliding": testserver.SlidingWindow}
 
 func upTo50ms(seed uint64) func() time.Duration {

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	tokensPerSecond = 10_000
+	tokensPerMinute = 600_000
 	batchSize       = 60
 )
 
@@ -28,11 +28,11 @@ var plan = polite.Policy{Limits: []polite.Limit{
 	{Max: 500, Window: time.Minute},
 	// A bucket frees tokens steadily, so whoever is first in line soon has its turn.
 	// It is smaller than the server's, which leaves room for delays on the way.
-	{Name: "tokens", Max: tokensPerSecond, Window: time.Second, Burst: 3000, Unit: "tokens"},
+	{Name: "tokens", Max: tokensPerMinute, Window: time.Minute, Burst: 3000, Unit: "tokens"},
 }}
 
 func main() {
-	fmt.Printf("A user asks a question while a batch of %d calls waits for a budget of %d tokens a second.\n\n", batchSize, tokensPerSecond)
+	fmt.Printf("A user asks a question while a batch of %d calls waits for a budget of %d tokens a minute.\n\n", batchSize, tokensPerMinute)
 	for _, priority := range []int{0, -1} {
 		api := new(mock)
 		server := httptest.NewServer(api)

@@ -35,7 +35,7 @@ func (m *mock) take(tokens int64) bool {
 	const size = 5000
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.lacks, m.at = max(m.lacks-time.Since(m.at).Seconds()*tokensPerSecond, 0), time.Now()
+	m.lacks, m.at = max(m.lacks-time.Since(m.at).Minutes()*tokensPerMinute, 0), time.Now()
 	if m.lacks+float64(tokens) > size {
 		m.refused++
 		return false

@@ -19,7 +19,7 @@ const (
 // A Ledger records what has been spent under a limit, and answers for it as a sliding window or as a
 // token bucket. Its size does not grow with the limit. Its fields are exported for a store that saves it.
 type Ledger struct {
-	Entries []Entry // the oldest first, and none older than a window or, for a bucket, the time that it takes to fill
+	Entries []Entry // the oldest first, and none older than a window or, for a bucket, the time for which it takes refunds
 	Total   int64   // of the entries
 	Bucket  Bucket  // after all that has been spent
 	Expired Bucket  // after the entries that have been dropped

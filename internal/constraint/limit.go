@@ -40,7 +40,13 @@ const (
 )
 
 // Margin returns the longest that an attempt is taken to be on its way. It costs 4% of the pace at most, where it can.
-func (t *Terms) Margin() time.Duration { return min(max(t.Window/25, minMargin), maxMargin) }
+// A bucket has none: it is charged when an attempt leaves, and a refund must find the cost at that time.
+func (t *Terms) Margin() time.Duration {
+	if t.Burst > 0 {
+		return 0
+	}
+	return min(max(t.Window/25, minMargin), maxMargin)
+}
 
 // Quantum returns the step to which times are rounded up, so that a window has no more than about maxEntries of them.
 func (t *Terms) Quantum() time.Duration {
@@ -50,10 +56,13 @@ func (t *Terms) Quantum() time.Duration {
 	return t.memory() / maxEntries
 }
 
-// memory returns for how long an attempt matters. A bucket may take many windows to fill.
+// refundFills is for how long a bucket takes refunds, in times that it takes to fill.
+const refundFills = 4
+
+// memory returns for how long an attempt matters. For a bucket that goes by its size, whatever Window its pace is given in.
 func (t *Terms) memory() time.Duration {
-	if t.Burst > t.Max {
-		return Seconds(t.Window.Seconds() * float64(t.Burst) / float64(t.Max))
+	if t.Burst > 0 {
+		return Seconds(refundFills * t.Window.Seconds() * float64(t.Burst) / float64(t.Max))
 	}
 	return t.Window
 }
@@ -108,7 +117,7 @@ func (l *Limit) Report(now time.Time, a *Attempt, o *Outcome) {
 	if a == nil || a.Terms.Window == 0 {
 		return
 	}
-	if o.Responded || !o.Left.IsZero() {
+	if a.Terms.Burst == 0 && (o.Responded || !o.Left.IsZero()) {
 		l.place(now, a, o)
 	}
 	if o.Correction != 0 {
@@ -129,5 +138,5 @@ func (l *Limit) place(now time.Time, a *Attempt, o *Outcome) {
 	}
 	was := a.stamp
 	a.stamp = l.Move(a.Terms, was, left.Add(delay), a.Cost)
-	o.Loosened = a.stamp < was && a.Terms.Burst == 0
+	o.Loosened = a.stamp < was
 }

@@ -23,6 +23,7 @@ func Limits(t *testing.T, b Backend) {
 		"a short window is kept and used":         func(f *Fleet) { windowIsKeptAndUsed(f, time.Second, 10*time.Millisecond) },
 		"a long window is kept and used":          func(f *Fleet) { windowIsKeptAndUsed(f, 5*time.Second, time.Second) },
 		"a bucket is kept and used":               bucketIsKeptAndUsed,
+		"a small bucket gets its refunds":         smallBucketGetsItsRefunds,
 		"cheap calls do not starve a dear one":    cheapCallsDoNotStarveADearOne,
 		"a cap on what is in flight is shared":    inFlightIsShared,
 		"a long call keeps its slot":              longCallKeepsItsSlot,
@@ -72,6 +73,19 @@ func bucketIsKeptAndUsed(f *Fleet) {
 	hits := f.Press(10*time.Second, 2, always(Call{Tokens: 20}), all...)
 	between(f.T, "tokens", Busiest(hits, day), 1160, 1200)
 	between(f.T, "tokens in the busiest second", Busiest(hits, time.Second), 200, 300)
+}
+
+func smallBucketGetsItsRefunds(f *Fleet) {
+	var wg sync.WaitGroup
+	for _, t := range f.JoinMany(2, polite.Limit{Max: 600_000, Window: time.Minute, Burst: 3000, Unit: "tokens"}) {
+		wg.Go(func() {
+			for range 50 {
+				f.Passes(t, Call{Tokens: 1000, Delay: 50 * time.Millisecond})(500)
+			}
+		})
+	}
+	wg.Wait()
+	between(f.T, "the time for 50,000 tokens", f.Host.Now(), 4700*time.Millisecond, 5200*time.Millisecond)
 }
 
 func cheapCallsDoNotStarveADearOne(f *Fleet) {
