@@ -52,6 +52,7 @@ type ruleLimit struct {
 	source string // the rule
 	rule   string // as much of it as tells counts apart: its path or, for PerClient, all of it
 	queue  int
+	bareID string // its id without an owner
 }
 
 func newRuleLimit(l Limit, rule string, queue int) *ruleLimit {
@@ -62,7 +63,10 @@ func newRuleLimit(l Limit, rule string, queue int) *ruleLimit {
 			rule = "/" + path
 		}
 	}
-	return &ruleLimit{l, constraint.Terms{Max: l.Max, Window: l.Window, Burst: l.Burst, ByCost: l.Unit != ""}, source, rule, queue}
+	terms := constraint.Terms{Max: l.Max, Window: l.Window, Burst: l.Burst, ByCost: l.Unit != ""}
+	limit := &ruleLimit{Limit: l, terms: terms, source: source, rule: rule, queue: queue}
+	limit.bareID = limit.id("")
+	return limit
 }
 
 // describe words the limit for an error.
@@ -104,7 +108,7 @@ type limitSet struct {
 // with returns s, or a new set if it is nil, with l in place of any limit that has the same count.
 func (s *limitSet) with(l *ruleLimit) *limitSet {
 	s = cmp.Or(s, new(limitSet))
-	s.limits = append(slices.DeleteFunc(s.limits, func(other *ruleLimit) bool { return other.id("") == l.id("") }), l)
+	s.limits = append(slices.DeleteFunc(s.limits, func(other *ruleLimit) bool { return other.bareID == l.bareID }), l)
 	s.byCost = s.byCost || l.Unit != ""
 	s.byHost = s.byHost || l.Scope == PerDomain || l.Scope == PerIP
 	s.byIP = s.byIP || l.Scope == PerIP

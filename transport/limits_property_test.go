@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -122,6 +123,13 @@ func (tr *trial) maxAt(l drawnLimit, at time.Duration) int64 {
 	return l.Max
 }
 
+// tooDear reports whether an update had left a limit with no room for the call by the time that it ended.
+func (tr *trial) tooDear(c *drawnCall) bool {
+	return slices.ContainsFunc(tr.limits, func(l drawnLimit) bool {
+		return l.Unit != "" && l.Burst == 0 && strings.HasPrefix(c.path, l.path) && c.cost > tr.maxAt(l, c.ended)
+	})
+}
+
 func (tr *trial) serve(h Hit) Reply {
 	c := tr.calls[polite.Must(strconv.Atoi(h.Header.Get("Call")))]
 	h.Reply = c.replies[len(c.hits)]
@@ -160,7 +168,8 @@ func (tr *trial) run(r *Rig) {
 				c.actual = c.cost
 			}
 			patient := c.patience == 0 && !c.override.NoWait && c.override.MaxWait == polite.Off
-			if patient && a.Status != 200 && !errors.Is(a.Err, polite.ErrCostTooHigh) && !errors.Is(a.Err, polite.ErrCircuitOpen) {
+			tooDear := errors.Is(a.Err, polite.ErrCostTooHigh) || a.Err == nil && tr.tooDear(c) // a refused retry leaves the last answer
+			if patient && a.Status != 200 && !tooDear && !errors.Is(a.Err, polite.ErrCircuitOpen) {
 				r.Errorf("call %d would wait for ever, and ended in %d, %v", n, a.Status, a.Err)
 			}
 			if c.override.NoWait && len(c.hits) == 0 && a.Elapsed > 0 {
