@@ -43,14 +43,18 @@ const spareLanes = 8
 type lanes struct {
 	mu      sync.Mutex
 	byKey   map[laneKey]*lane
-	sweepAt int // the number of lanes from which idle ones are dropped
+	latest  *lane // the last one acquired, which saves most calls from hashing their key
+	sweepAt int   // the number of lanes from which idle ones are dropped
 }
 
 // acquire returns the lane for a key, with c as one of its users. It must release it.
 func (ls *lanes) acquire(key laneKey, s *queueState, c *call) *lane {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	l := ls.byKey[key]
+	l := ls.latest
+	if l == nil || l.key != key {
+		l = ls.byKey[key]
+	}
 	if l == nil {
 		if len(ls.byKey) >= ls.sweepAt {
 			ls.dropIdleLocked(&c.router.table)
@@ -59,6 +63,7 @@ func (ls *lanes) acquire(key laneKey, s *queueState, c *call) *lane {
 		l = newLane(key, s, c)
 		ls.byKey[key] = l
 	}
+	ls.latest = l
 	l.users.Add(1)
 	return l
 }
@@ -103,7 +108,7 @@ func (ls *lanes) dropIdleLocked(t *table) {
 			t.counts.Release(held, now)
 		}
 	}
-	ls.byKey, ls.sweepAt = kept, 2*len(kept)+spareLanes
+	ls.byKey, ls.latest, ls.sweepAt = kept, nil, 2*len(kept)+spareLanes
 }
 
 // recall has the waiting calls find their lane again: all of them, or those that the given breaker does not guard.

@@ -1,3 +1,5 @@
+//go:build unix
+
 package speed
 
 import (
@@ -6,11 +8,21 @@ import (
 	"net/http"
 	"strconv"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/polite/polite"
 )
+
+// cpuTime is a clock that other programs on the machine do not advance.
+func cpuTime() time.Duration {
+	var u syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &u); err != nil {
+		panic(err)
+	}
+	return time.Duration(u.Utime.Nano() + u.Stime.Nano())
+}
 
 func BenchmarkLimits(b *testing.B) {
 	const calls = 10_000
@@ -28,7 +40,7 @@ func BenchmarkLimits(b *testing.B) {
 				rt := polite.Must(polite.NewTransport(base, polite.Config{Default: p}))
 				return runner{name, calls, func() { share(1, calls, func(int) { call(rt, req) }) }}
 			}
-			race(b, over("three", three), over("none", nil))
+			raceBy(b, cpuTime, over("three", three), over("none", nil))
 		})
 	}
 }
@@ -61,4 +73,4 @@ func overTenants(n int) runner {
 	}}
 }
 
-func BenchmarkTenants(b *testing.B) { race(b, overTenants(10_000), overTenants(100)) }
+func BenchmarkTenants(b *testing.B) { raceBy(b, cpuTime, overTenants(10_000), overTenants(100)) }

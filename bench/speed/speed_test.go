@@ -79,12 +79,18 @@ type runner struct {
 
 // race reports each runner's time a call, and the first one's over each other's, as medians of the rounds.
 func race(b *testing.B, runners ...runner) {
+	start := time.Now()
+	raceBy(b, func() time.Duration { return time.Since(start) }, runners...)
+}
+
+// raceBy is race on the given clock.
+func raceBy(b *testing.B, clock func() time.Duration, runners ...runner) {
 	times := make([][]float64, len(runners))
 	for b.Loop() {
 		for i, r := range runners {
-			began := time.Now()
+			began := clock()
 			r.round()
-			times[i] = append(times[i], float64(time.Since(began))/float64(r.calls))
+			times[i] = append(times[i], float64(clock()-began)/float64(r.calls))
 		}
 	}
 	median := func(x []float64) float64 { return slices.Sorted(slices.Values(x))[len(x)/2] }

@@ -42,18 +42,26 @@ func (b *Bucket) take(at int64, t *Terms, cost int64) {
 	*b = Bucket{b.lacksAt(at, t) + float64(cost), max(at, b.At)}
 }
 
+// fits reports whether a further cost has room even if nothing has expired or been refilled. Most do, and it is quick.
+func (l *Ledger) fits(t *Terms, cost int64) bool {
+	if t.Burst > 0 {
+		return l.Bucket.Lacks <= float64(t.Burst-cost)
+	}
+	return l.Total <= t.Max-cost
+}
+
 // Used returns how much of the limit's size is taken at now.
 func (l *Ledger) Used(now time.Time, t *Terms) int64 {
 	if t.Burst > 0 {
 		return int64(math.Ceil(l.Bucket.lacksAt(now.UnixNano(), t)))
 	}
-	_, expired := l.expired(now, t)
+	_, expired := l.expired(now.UnixNano(), t)
 	return l.Total - expired
 }
 
 // expired returns how many entries no longer matter, and their cost.
-func (l *Ledger) expired(now time.Time, t *Terms) (n int, cost int64) {
-	for oldest := now.Add(-t.memory()).UnixNano(); n < len(l.Entries) && l.Entries[n].Stamp <= oldest; n++ {
+func (l *Ledger) expired(at int64, t *Terms) (n int, cost int64) {
+	for oldest := at - int64(t.memory()); n < len(l.Entries) && l.Entries[n].Stamp <= oldest; n++ {
 		cost += l.Entries[n].Cost
 	}
 	return n, cost
@@ -79,13 +87,14 @@ func (l *Ledger) Due(now time.Time, t *Terms, cost int64) time.Time {
 
 // Add counts an attempt that leaves now, and returns its stamp.
 func (l *Ledger) Add(now time.Time, t *Terms, cost int64) int64 {
-	if n, expired := l.expired(now, t); n > 0 {
+	at := now.UnixNano()
+	if n, expired := l.expired(at, t); n > 0 {
 		for _, e := range l.Entries[:n] {
 			l.Expired.take(e.Stamp, t, e.Cost)
 		}
 		l.Entries, l.Total = slices.Delete(l.Entries, 0, n), l.Total-expired
 	}
-	l.Bucket.take(now.UnixNano(), t, cost)
+	l.Bucket.take(at, t, cost)
 	stamp := t.Stamp(now)
 	l.change(stamp, cost)
 	return stamp
@@ -93,7 +102,7 @@ func (l *Ledger) Add(now time.Time, t *Terms, cost int64) int64 {
 
 // Move has an attempt count from another time than its stamp, and returns the new stamp.
 func (l *Ledger) Move(t *Terms, stamp int64, to time.Time, cost int64) int64 {
-	moved := stampOf(to, t)
+	moved := stampOf(to.UnixNano(), t)
 	if moved != stamp {
 		l.change(moved, -l.change(stamp, -cost))
 	}
@@ -143,10 +152,9 @@ func (l *Ledger) change(stamp, by int64) int64 {
 }
 
 // Stamp returns the stamp that [Ledger.Add] gives an attempt that leaves at the given time.
-func (t *Terms) Stamp(sent time.Time) int64 { return stampOf(sent.Add(t.Margin()), t) }
+func (t *Terms) Stamp(sent time.Time) int64 { return stampOf(sent.UnixNano()+int64(t.Margin()), t) }
 
-func stampOf(at time.Time, t *Terms) int64 {
-	stamp := at.UnixNano()
+func stampOf(stamp int64, t *Terms) int64 {
 	if q := int64(t.Quantum()); q > 0 {
 		stamp = (stamp + q - 1) / q * q
 	}

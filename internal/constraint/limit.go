@@ -86,6 +86,8 @@ func (l *Limit) Check(now time.Time, d *Demand) Hold {
 	switch {
 	case d.Cost == 0:
 		return Hold{}
+	case t.Window > 0 && l.fits(t, ahead+d.Cost):
+		return Hold{}
 	case t.Window > 0:
 	case d.Load.InFlight+ahead <= t.Max-d.Cost:
 		return Hold{}
