@@ -89,8 +89,8 @@ func drawTrial(seed uint64) (tr trial) {
 		c.replies = append(c.replies, OK.After(oneOf(rnd, 0, RTT, upTo(2*Sec))))
 		tr.calls = append(tr.calls, c)
 	}
-	for range rnd.IntN(4) {
-		tr.updates = append(tr.updates, upTo(10*Sec)+Ms/2)
+	for n := range rnd.IntN(4) { // no update comes at the instant of a request
+		tr.updates = append(tr.updates, upTo(10*Sec)+Ms/2+time.Duration(n))
 	}
 	tr.policy = polite.Policy{Key: tenantOf, Rate: oneOf[polite.Rate](rnd, 0, 0, 3), Concurrency: oneOf(rnd, 0, 0, 2)}
 	return tr
@@ -141,8 +141,7 @@ func (tr *trial) run(r *Rig) {
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		for n, gap := range tr.updates {
-			time.Sleep(gap + time.Duration(n))
-			tr.updates[n] += time.Duration(n) // so that no update comes at the instant of a request
+			time.Sleep(gap)
 			r.Update(tr.policies(n + 1))
 		}
 	})
