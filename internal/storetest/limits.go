@@ -243,5 +243,6 @@ func noWaitJobsComeBackApart(f *Fleet) {
 	between(f.T, "hits", len(f.Host.Hits()), 100, 100)
 	between(f.T, "the busiest window", Busiest(f.Host.Hits(), 10*time.Second), 10, 10)
 	between(f.T, "refusals", refusals.Load(), 90, 199)
-	between(f.T, "the time", f.Host.Now(), 90*time.Second, 130*time.Second)
+	// Processes promise the same instants, and chance decides who is refused again. Each such refusal adds 4s for that process.
+	between(f.T, "the time", f.Host.Now(), 90*time.Second, 150*time.Second)
 }
