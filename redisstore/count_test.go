@@ -214,7 +214,8 @@ func TestKeysOfCountsExpireAndHoldNoWordOfTheUsers(t *testing.T) {
 			if ttl := w.redis.TTL(key); !valid.MatchString(key) || ttl <= time.Minute-time.Second || ttl > 10*time.Minute {
 				w.Errorf("the key %q lives for %v", key, ttl)
 			}
-			kinds[key[strings.Index(key, "}"):]] = true
+			_, suffix, _ := strings.Cut(key, "}")
+			kinds[suffix] = true
 		}
 		w.between("kinds of key", len(kinds), 6, 6)
 		if strings.Contains(w.redis.Dump(), "secret") {

@@ -154,6 +154,6 @@ func (e *queueEntry) reportToLimits(c *call, q *queue, r *result, attempts int) 
 	if b := c.price.bill; b != nil {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.items = append(items, slices.DeleteFunc(b.items, func(it item) bool { return it.limit.queue == q.index })...)
+		b.items = slices.Concat(items, slices.DeleteFunc(b.items, func(it item) bool { return it.limit.queue == q.index }))
 	}
 }

@@ -84,14 +84,14 @@ func (f *Fleet) Passes(t *polite.Transport, c Call) (settle func(int64)) {
 }
 
 // Refused makes a call that a limit must refuse.
-func (f *Fleet) Refused(t *polite.Transport, c Call) *polite.Error {
+func (f *Fleet) Refused(t *polite.Transport, c Call) polite.Error {
 	f.Helper()
 	_, err := c.Do(f.Context(), t)
 	refusal, ok := errors.AsType[*polite.Error](err)
 	if !ok || !errors.Is(err, polite.ErrRateLimited) {
 		f.Fatalf("%+v: got %v, want ErrRateLimited", c, err)
 	}
-	return refusal
+	return *refusal
 }
 
 // Spend repeats a call in each transport, side by side, until a limit refuses it, and returns how many were sent.

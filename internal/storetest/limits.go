@@ -125,7 +125,7 @@ func spentDayRefusesAtOnce(f *Fleet) {
 	between(f.T, "the time", f.Host.Now(), time.Hour, time.Hour)
 	between(f.T, "RetryAt", time.Until(refusal.RetryAt), 23*time.Hour, 23*time.Hour+time.Minute)
 	if refusal.Limit != "daily" {
-		f.Errorf("the limit is %q in: %v", refusal.Limit, refusal)
+		f.Errorf("the limit is %q in: %v", refusal.Limit, &refusal)
 	}
 	f.Passes(late, Call{Tenant: "another"})
 	time.Sleep(time.Until(refusal.RetryAt))
