@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -88,8 +89,8 @@ func drawTrial(seed uint64) (tr trial) {
 		c.replies = append(c.replies, OK.After(oneOf(rnd, 0, RTT, upTo(2*Sec))))
 		tr.calls = append(tr.calls, c)
 	}
-	for range rnd.IntN(4) {
-		tr.updates = append(tr.updates, upTo(10*Sec)+Ms/2)
+	for n := range rnd.IntN(4) { // no update comes at the instant of a request
+		tr.updates = append(tr.updates, upTo(10*Sec)+Ms/2+time.Duration(n))
 	}
 	tr.policy = polite.Policy{Key: tenantOf, Rate: oneOf[polite.Rate](rnd, 0, 0, 3), Concurrency: oneOf(rnd, 0, 0, 2)}
 	return tr
@@ -122,6 +123,13 @@ func (tr *trial) maxAt(l drawnLimit, at time.Duration) int64 {
 	return l.Max
 }
 
+// tooDear reports whether an update had left a limit with no room for the call by the time that it ended.
+func (tr *trial) tooDear(c *drawnCall) bool {
+	return slices.ContainsFunc(tr.limits, func(l drawnLimit) bool {
+		return l.Unit != "" && l.Burst == 0 && strings.HasPrefix(c.path, l.path) && c.cost > tr.maxAt(l, c.ended)
+	})
+}
+
 func (tr *trial) serve(h Hit) Reply {
 	c := tr.calls[polite.Must(strconv.Atoi(h.Header.Get("Call")))]
 	h.Reply = c.replies[len(c.hits)]
@@ -133,8 +141,7 @@ func (tr *trial) run(r *Rig) {
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		for n, gap := range tr.updates {
-			time.Sleep(gap + time.Duration(n))
-			tr.updates[n] += time.Duration(n) // so that no update comes at the instant of a request
+			time.Sleep(gap)
 			r.Update(tr.policies(n + 1))
 		}
 	})
@@ -160,7 +167,8 @@ func (tr *trial) run(r *Rig) {
 				c.actual = c.cost
 			}
 			patient := c.patience == 0 && !c.override.NoWait && c.override.MaxWait == polite.Off
-			if patient && a.Status != 200 && !errors.Is(a.Err, polite.ErrCostTooHigh) && !errors.Is(a.Err, polite.ErrCircuitOpen) {
+			tooDear := errors.Is(a.Err, polite.ErrCostTooHigh) || a.Err == nil && tr.tooDear(c) // a refused retry leaves the last answer
+			if patient && a.Status != 200 && !tooDear && !errors.Is(a.Err, polite.ErrCircuitOpen) {
 				r.Errorf("call %d would wait for ever, and ended in %d, %v", n, a.Status, a.Err)
 			}
 			if c.override.NoWait && len(c.hits) == 0 && a.Elapsed > 0 {

@@ -23,6 +23,7 @@ func Limits(t *testing.T, b Backend) {
 		"a short window is kept and used":         func(f *Fleet) { windowIsKeptAndUsed(f, time.Second, 10*time.Millisecond) },
 		"a long window is kept and used":          func(f *Fleet) { windowIsKeptAndUsed(f, 5*time.Second, time.Second) },
 		"a bucket is kept and used":               bucketIsKeptAndUsed,
+		"a small bucket gets its refunds":         smallBucketGetsItsRefunds,
 		"cheap calls do not starve a dear one":    cheapCallsDoNotStarveADearOne,
 		"a cap on what is in flight is shared":    inFlightIsShared,
 		"a long call keeps its slot":              longCallKeepsItsSlot,
@@ -74,6 +75,19 @@ func bucketIsKeptAndUsed(f *Fleet) {
 	between(f.T, "tokens in the busiest second", Busiest(hits, time.Second), 200, 300)
 }
 
+func smallBucketGetsItsRefunds(f *Fleet) {
+	var wg sync.WaitGroup
+	for _, t := range f.JoinMany(2, polite.Limit{Max: 600_000, Window: time.Minute, Burst: 3000, Unit: "tokens"}) {
+		wg.Go(func() {
+			for range 50 {
+				f.Passes(t, Call{Tokens: 1000, Delay: 50 * time.Millisecond})(500)
+			}
+		})
+	}
+	wg.Wait()
+	between(f.T, "the time for 50,000 tokens", f.Host.Now(), 4700*time.Millisecond, 5200*time.Millisecond)
+}
+
 func cheapCallsDoNotStarveADearOne(f *Fleet) {
 	all := f.JoinMany(3, polite.Limit{Max: 100, Window: time.Second, Burst: 100, Unit: "tokens"})
 	time.AfterFunc(time.Second, func() {
@@ -111,7 +125,7 @@ func spentDayRefusesAtOnce(f *Fleet) {
 	between(f.T, "the time", f.Host.Now(), time.Hour, time.Hour)
 	between(f.T, "RetryAt", time.Until(refusal.RetryAt), 23*time.Hour, 23*time.Hour+time.Minute)
 	if refusal.Limit != "daily" {
-		f.Errorf("the limit is %q in: %v", refusal.Limit, refusal)
+		f.Errorf("the limit is %q in: %v", refusal.Limit, &refusal)
 	}
 	f.Passes(late, Call{Tenant: "another"})
 	time.Sleep(time.Until(refusal.RetryAt))
@@ -229,5 +243,6 @@ func noWaitJobsComeBackApart(f *Fleet) {
 	between(f.T, "hits", len(f.Host.Hits()), 100, 100)
 	between(f.T, "the busiest window", Busiest(f.Host.Hits(), 10*time.Second), 10, 10)
 	between(f.T, "refusals", refusals.Load(), 90, 199)
-	between(f.T, "the time", f.Host.Now(), 90*time.Second, 130*time.Second)
+	// Processes promise the same instants, and chance decides who is refused again. Each such refusal adds 4s for that process.
+	between(f.T, "the time", f.Host.Now(), 90*time.Second, 150*time.Second)
 }
