@@ -280,12 +280,12 @@ func TestLimitThatFollowsLongNoiseIsFound(t *testing.T) {
 func TestOutageLeavesALearnedRateAsItWas(t *testing.T) {
 	limited, down := testserver.TokenBucket(10, 10).Handler(RTT, true), Status(503).After(RTT)
 	Play(t, polite.Policy{}, func(h Hit) Reply {
-		if h.At >= time.Minute && h.At < 80*Sec {
+		if h.At >= 40*Sec && h.At < time.Minute {
 			return down
 		}
 		return limited(h)
 	}, func(r *Rig) {
-		if lost, after := r.Job(16, 1500), r.ServedRate(100*Sec, 130*Sec); lost > 0 || after < 9 {
+		if lost, after := r.Job(50, 1000), r.ServedRate(75*Sec, 105*Sec); lost > 0 || after < 9 {
 			r.Errorf("%d lost, and %.1f a second after the outage", lost, after)
 		}
 	})
