@@ -18,9 +18,9 @@ func read(t *testing.T, path string) string {
 }
 
 func TestDocumentedRecipeIsTheTestedOne(t *testing.T) {
-	recipe := regexp.MustCompile("(?s)```go\n(func githubSecondaryLimit.*?)```").FindStringSubmatch(read(t, "docs/quotas.md"))
-	if recipe == nil || !strings.Contains(read(t, "transport/quota_test.go"), recipe[1]) {
-		t.Error("githubSecondaryLimit in docs/quotas.md is not the one in transport/quota_test.go")
+	recipe := regexp.MustCompile("(?s)```go\n(func inspect.*?)```").FindStringSubmatch(read(t, "docs/quotas.md"))
+	if recipe == nil || !strings.Contains(read(t, "transport/inspect_test.go"), recipe[1]) {
+		t.Error("inspect in docs/quotas.md is not the one in transport/inspect_test.go")
 	}
 }
 

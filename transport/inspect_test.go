@@ -1,6 +1,7 @@
 package transport_test
 
 import (
+	"encoding/json"
 	"io"
 	"net/http"
 	"reflect"
@@ -153,4 +154,28 @@ func TestInspectDoesNotHoldUpAStream(t *testing.T) {
 			}
 		})
 	}
+}
+
+func inspect(resp *http.Response, s *polite.Signal) {
+	var answer struct{ Error string }
+	if json.NewDecoder(resp.Body).Decode(&answer) != nil {
+		return
+	}
+	switch answer.Error {
+	case "too_fast":
+		s.Throttled, s.Unapplied, s.Wait = true, true, 5*time.Second
+	case "no_credit":
+		s.Final = true
+	}
+}
+
+func TestDocumentedHookWaitsOutAThrottleButNotAnEmptyAccount(t *testing.T) {
+	const broke = `{"error":"no_credit"}`
+	Play(t, polite.Policy{Inspect: inspect}, Script(OK.With(`{"error":"too_fast"}`), Status(429).With(broke)), func(r *Rig) {
+		a := r.Do(r.Request(r.Context(), "POST", Site, strings.NewReader("x")))
+		if r.WantHits(2); a.Body != broke {
+			r.Errorf("got %q, %v", a.Body, a.Err)
+		}
+		r.WantBetween("the call took", a.Elapsed, 5*Sec, 6*Sec)
+	})
 }

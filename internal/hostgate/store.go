@@ -58,6 +58,7 @@ type storeClient struct {
 
 	pauses, pausesSent uint64 // times that the pause has grown, and how many of them the store knows of
 	resumed            string // names the latest Resume
+	pastQuota          bool   // the latest grant lay beyond the end of the quota
 	notes              sharedNotes
 }
 
@@ -125,8 +126,9 @@ func (s *storeClient) acquire(claim *admit.Claim) (bool, error) {
 	settings, x := h.settings, s.beginLocked(now)
 	x.Admit, x.Concurrency, x.Spacing = true, s.slotsLocked(now), h.spacing.Gap()
 	x.Rate, x.Burst = s.wantedLocked(now)
-	spaced := h.quota.FleetGap(now, s.notes.admissions)
-	x.Spacing = max(x.Spacing, spaced)
+	if s.pastQuota {
+		x.Spacing = max(x.Spacing, h.quota.FleetGap(now, s.notes.admissions))
+	}
 	if settings.Jitter > 0 {
 		x.Jitter = rand.N(settings.Jitter)
 	}
@@ -159,7 +161,8 @@ func (s *storeClient) acquire(claim *admit.Claim) (bool, error) {
 		return false, nil
 	}
 	claim.Receipt = reply.Admissions
-	if gap := h.quota.FleetGap(now, reply.Admissions-1); gap > 0 && spaced == 0 { // the last of the quota may be in flight
+	gap, wasPast := h.quota.FleetGap(now, reply.Admissions-1), s.pastQuota
+	if s.pastQuota = gap > 0; s.pastQuota && !wasPast { // the last of the quota may be in flight
 		s.denial = constraint.Hold{Cause: constraint.ByQuota, Until: now.Add(gap)}
 		return false, nil
 	}
