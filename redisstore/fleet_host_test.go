@@ -1,6 +1,7 @@
 package redisstore_test
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -32,6 +33,7 @@ type fleetHit struct {
 const (
 	fleetSlow       = 100 * time.Millisecond // a response from /slow
 	fleetRetryAfter = 4 * time.Second
+	fleetQuota      = 1000 // that /quota announces, and does not enforce
 )
 
 func fleetServe(t *testing.T) *fleetHost {
@@ -54,6 +56,9 @@ func (h *fleetHost) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	h.served = append(h.served, fleetHit{r.Header.Get("Worker"), time.Unix(0, sent)})
+	if r.URL.Path == "/quota" {
+		w.Header().Set("RateLimit", fmt.Sprintf(`"hourly";r=%d;t=3600`, max(fleetQuota-len(h.served), 0)))
+	}
 	h.inFlight++
 	h.most = max(h.most, h.inFlight)
 	h.mu.Unlock()

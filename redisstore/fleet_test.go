@@ -20,6 +20,7 @@ func TestFleet(t *testing.T) {
 		"SharesSlots":               fleetSharesSlots,
 		"FreesSlotsOfKilledProcess": fleetFreesSlots,
 		"OneThrottleHoldsAll":       fleetPauses,
+		"SpendsOneQuota":            fleetSpendsQuota,
 		"OutlastsKilledRedis":       func(f *fleetRun) { fleetOutlasts(f, fleetNode.Kill, fleetNode.Restart) },
 		"OutlastsStoppedRedis":      func(f *fleetRun) { fleetOutlasts(f, fleetNode.Stop, fleetNode.Continue) },
 	}
@@ -86,6 +87,19 @@ func fleetFreesSlots(f *fleetRun) {
 
 	f.wantPace("the survivors", len(hits), span, 0.75*3/fleetSlow.Seconds()) // more than two slots could serve
 	f.wantAtOnce(3)
+}
+
+func fleetSpendsQuota(f *fleetRun) {
+	workers := f.start(fleetSize, fleetJob{URL: "/quota", Rate: 2 * fleetRate, Timeout: fleetPatient})
+	f.warm(workers)
+	for _, mark := range []int{fleetQuota / 2, fleetQuota} {
+		fleetAwait(f.T, "the quota to be used", func() bool { return len(f.host.since(time.Time{})) >= mark })
+	}
+	time.Sleep(time.Second)
+	f.finish(workers)
+	if n := len(f.host.since(time.Time{})); n > fleetQuota {
+		f.slowf("the host got %d requests", n)
+	}
 }
 
 func fleetPauses(f *fleetRun) {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -78,7 +79,9 @@ func fleetWork(t *testing.T, encoded string) {
 		callers.Go(func() {
 			for !over.Load() {
 				if err := fleetGet(client, job.URL); err != nil {
-					t.Errorf("a call was lost: %v", err)
+					if spent := errors.Is(err, polite.ErrPaused) && strings.HasSuffix(job.URL, "/quota"); !spent {
+						t.Errorf("a call was lost: %v", err)
+					}
 					return
 				}
 				served.Add(1)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/polite/polite"
+	"github.com/polite/polite/internal/testprog"
 	"github.com/polite/polite/internal/testserver"
 )
 
@@ -25,7 +26,7 @@ func hourlyQuota(limit int, bucket string, latency time.Duration) testserver.Han
 			status = http.StatusTooManyRequests
 		}
 		reply := testserver.Status(status, "X-RateLimit-Limit", strconv.Itoa(limit),
-			"X-RateLimit-Remaining", strconv.Itoa(max(limit-used[token], 0)), "X-RateLimit-Reset", fmt.Sprint(int((time.Hour - h.At).Seconds())+1))
+			"X-RateLimit-Remaining", strconv.Itoa(max(limit-used[token], 0)), "X-RateLimit-Reset", fmt.Sprint(int((time.Hour-h.At).Seconds())+1))
 		if bucket != "" {
 			reply.Header.Set("X-RateLimit-Resource", bucket)
 		}
@@ -52,6 +53,10 @@ func (w *world) spend(callers int, members []*member, token ...string) {
 }
 
 func TestFleetSpendsAQuotaWithoutARefusal(t *testing.T) {
+	quota := 200 // the embedded Redis is slow
+	if testprog.IsLong() {
+		quota = 1000
+	}
 	for name, c := range map[string]struct {
 		token   []string
 		bucket  string
@@ -64,12 +69,12 @@ func TestFleetSpendsAQuotaWithoutARefusal(t *testing.T) {
 		"one caller":    {[]string{"Bearer secret"}, "core", 1, 100 * time.Millisecond},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, hourlyQuota(1000, c.bucket, c.latency), func(w *world) {
+			inWorld(t, hourlyQuota(quota, c.bucket, c.latency), func(w *world) {
 				members := []*member{w.member(polite.Policy{}), w.member(polite.Policy{}), w.member(polite.Policy{}), w.member(polite.Policy{})}
 				w.spend(c.callers, members, c.token...)
-				ideal := 1000 * c.latency / time.Duration(4*c.callers)
+				ideal := time.Duration(quota) * c.latency / time.Duration(4*c.callers)
 				w.Logf("%d requests in %v; the callers need %v", len(w.host.Hits()), w.host.Now(), ideal)
-				w.between("requests", len(w.host.Hits()), 1000, 1000)
+				w.between("requests", len(w.host.Hits()), quota, quota)
 				if w.host.Now() > 2*ideal+20*c.latency {
 					w.Errorf("it took %v", w.host.Now())
 				}
