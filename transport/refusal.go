@@ -10,6 +10,7 @@ import (
 	"github.com/polite/polite/internal/admit"
 	"github.com/polite/polite/internal/constraint"
 	"github.com/polite/polite/internal/deadline"
+	"github.com/polite/polite/internal/fleet"
 	"github.com/polite/polite/internal/hostname"
 	"github.com/polite/polite/internal/verdict"
 )
@@ -76,6 +77,9 @@ func refused(c *call, r *admit.Refusal, in *lane) result {
 	switch {
 	case r.Err != nil:
 		why.text = fmt.Sprintf("%v (%v): %s", kind, r.Err, cure)
+		if fault, ok := errors.AsType[*fleet.Fault](r.Err); ok {
+			why.text = fmt.Sprintf("%v: %v", kind, fault)
+		}
 		if !errors.Is(r.Err, context.DeadlineExceeded) { // the store's timeout must not pass for the call's
 			why.matches = append(why.matches, r.Err)
 		}

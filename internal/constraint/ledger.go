@@ -51,6 +51,17 @@ func (l *Ledger) Used(now time.Time, t *Terms) int64 {
 	return l.Total - expired
 }
 
+// Life returns how long it is from now until a new ledger would do as well.
+func (l *Ledger) Life(now time.Time, t *Terms) (life time.Duration) {
+	if n := len(l.Entries); n > 0 {
+		life = max(time.Duration(l.Entries[n-1].Stamp-now.UnixNano())+t.memory(), 0)
+	}
+	if t.Burst > 0 {
+		life = max(life, l.Due(now, t, t.Burst).Sub(now))
+	}
+	return life
+}
+
 // expired returns how many entries no longer matter, and their cost.
 func (l *Ledger) expired(now time.Time, t *Terms) (n int, cost int64) {
 	for oldest := now.Add(-t.memory()).UnixNano(); n < len(l.Entries) && l.Entries[n].Stamp <= oldest; n++ {

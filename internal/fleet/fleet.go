@@ -98,3 +98,12 @@ type Reply struct {
 
 // Down reports whether the store could not serve this state.
 func (r *Reply) Down() bool { return r.Err != nil }
+
+// A Fault is the error of a store that always fails closed, and so must name a cure of its own.
+type Fault struct {
+	Err  error
+	Cure string
+}
+
+func (f *Fault) Error() string { return f.Err.Error() + ": " + f.Cure }
+func (f *Fault) Unwrap() error { return f.Err }
