@@ -29,3 +29,5 @@ func onOneFile(t *testing.T) func() polite.Store {
 
 func TestCountProtocol(t *testing.T) { storetest.Protocol(t, onOneFile) }
 func TestSharedLimits(t *testing.T)  { storetest.Limits(t, onOneFile) }
+func TestStateProtocol(t *testing.T) { storetest.States(t, onOneFile) }
+func TestSharedHosts(t *testing.T)   { storetest.Hosts(t, onOneFile) }

@@ -34,6 +34,10 @@ func doubled(t *testing.T) func() polite.Store {
 
 func TestCountProtocol(t *testing.T) { t.Parallel(); storetest.Protocol(t, doubled) }
 
+func TestStateProtocol(t *testing.T) { t.Parallel(); storetest.States(t, doubled) }
+
+func TestSharedHosts(t *testing.T) { t.Parallel(); storetest.Hosts(t, doubled) }
+
 func TestSharedLimits(t *testing.T) {
 	t.Parallel()
 	storetest.Limits(t, doubled)

@@ -32,7 +32,12 @@ func NewFleet(t *testing.T, open func() polite.Store) *Fleet {
 
 // Join returns a transport with a store of its own and the given limits. It makes no retries.
 func (f *Fleet) Join(limits ...polite.Limit) *polite.Transport {
-	return polite.Must(polite.NewTransport(f.Host, polite.Config{Default: policyWith(limits...), Store: f.Open()}))
+	return f.JoinWith(policyWith(limits...))
+}
+
+// JoinWith is Join for any policy.
+func (f *Fleet) JoinWith(p polite.Policy) *polite.Transport {
+	return polite.Must(polite.NewTransport(f.Host, polite.Config{Default: p, Store: f.Open()}))
 }
 
 func policyWith(limits ...polite.Limit) polite.Policy {
@@ -50,6 +55,7 @@ func (f *Fleet) JoinMany(n int, limits ...polite.Limit) (all []*polite.Transport
 // A Call describes a request. The zero value is one to a.test that is served at once.
 type Call struct {
 	Host, Tenant string
+	Credential   string
 	Tokens       int64
 	NoWait       bool
 	Status       int
@@ -65,6 +71,9 @@ func (c Call) Do(ctx context.Context, t *polite.Transport) (settle func(int64), 
 	req := polite.Must(http.NewRequestWithContext(ctx, http.MethodGet, "http://"+c.Host, nil))
 	req.Header = http.Header{
 		"Tenant": {c.Tenant}, "Tokens": {strconv.FormatInt(c.Tokens, 10)}, "Status": {strconv.Itoa(c.Status)}, "Delay": {c.Delay.String()},
+	}
+	if c.Credential != "" {
+		req.Header.Set("Authorization", c.Credential)
 	}
 	resp, err := t.RoundTrip(req)
 	if err == nil {
