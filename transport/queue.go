@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -27,6 +28,7 @@ type queue struct {
 	layers queueLayers
 
 	limits      *hostgate.Settings
+	observe     *Observe  // hears what bodies do to the breaker after their calls; may be nil
 	counted     *limitSet // nil without a Limits layer
 	breaker     breaker.Settings
 	maxWait     time.Duration
@@ -42,8 +44,8 @@ const (
 	rateLayer
 )
 
-func newQueue(next step, index int, maxWait time.Duration) *queue {
-	return &queue{next: next, index: index, limits: &hostgate.Settings{MaxQueue: setting.MaxQueue}, maxWait: maxWait}
+func newQueue(next step, index int, settings *common) *queue {
+	return &queue{next: next, index: index, limits: &hostgate.Settings{MaxQueue: setting.MaxQueue}, maxWait: settings.maxWait, observe: settings.observe}
 }
 
 func (q *queue) roundTrip(c *call, req *http.Request) result {
@@ -102,34 +104,36 @@ func (q *queue) prepare(ctx context.Context, c *call, e *queueEntry, stop *resul
 	if e.state != nil && e.state != state {
 		e.Move()
 		e.leaveLane()
+		e.identified = false
 	}
 	e.state, e.breaker = state, state.breaker.For(pathOf(c.req))
 	e.SetBreaker(e.breaker)
 	e.Deadline, e.MaxWait, e.GuardWait = c.deadline, constraint.OrForever(c.maxWait(q.maxWait)), q.breakerWait
 	e.Priority, e.NoWait = c.override.Priority, c.override.NoWait
 
-	key := laneKey{limits: c.current.queues[q.index].counted, breaker: e.breaker}
-	if key.limits == nil {
-		e.joinLane(key, c)
-		return true
-	}
+	e.introduce(c)
+	key := laneKey{limits: c.current.queues[q.index].counted, breaker: e.breaker, parts: e.plan(c)}
+	limits := cmp.Or(key.limits, &noLimits)
+	byCost := limits.byCost || key.parts.ByCost()
 	var cost Cost
-	if key.limits.byCost {
+	if byCost {
 		var err error
 		if cost, err = priceOf(c); err != nil {
 			*stop = result{err: newError(c, err, time.Time{}), Outcome: verdict.Outcome{Kind: verdict.Refused}}
 			return false
 		}
-		key.free = key.limits.free(cost)
+		key.free = limits.free(cost)
 	}
-	if key.limits.byHost {
+	if limits.byHost {
 		key.host = c.host
 	}
-	if key.limits.byIP {
+	if limits.byIP {
 		key.addresses = addressesOf(ctx, c)
 	}
-	e.joinLane(key, c)
-	if gate := e.charge(cost, key.limits.byCost); gate > 0 {
+	if e.joinLane(key, c); e.lane == nil {
+		return true
+	}
+	if gate := e.charge(c, cost, byCost); gate > 0 {
 		*stop = tooDear(c, e.lane, gate, e.Costs[gate])
 		return false
 	}
@@ -161,6 +165,7 @@ type queueEntry struct {
 	failed  bool             // the breaker has counted a failure of this call
 
 	identified bool // credential is set
+	introduced bool // the parts of its host have met it
 	credential string
 }
 
@@ -172,10 +177,14 @@ func (e *queueEntry) queue() *admit.Queue {
 }
 
 func (e *queueEntry) joinLane(key laneKey, c *call) {
-	if e.lane == nil || e.lane.key != key {
-		e.leaveLane()
-		e.lane, e.Costs, e.Terms = e.state.lane(key, c), nil, nil
+	if e.lane != nil && e.lane.key == key {
+		return
 	}
+	if *e.lane.plan() != key.parts {
+		e.ForgetLaterGates()
+	}
+	e.leaveLane()
+	e.lane, e.Costs, e.Terms = e.state.lane(key, c), nil, nil
 }
 
 func (e *queueEntry) leaveLane() {
@@ -212,7 +221,7 @@ func (e *queueEntry) freeSlot() {
 
 // clone returns an entry with e's standing, and without its slot or lane.
 func (e *queueEntry) clone() queueEntry {
-	return queueEntry{Call: e.Clone(), state: e.state, breaker: e.breaker, failed: e.failed}
+	return queueEntry{Call: e.Clone(), state: e.state, breaker: e.breaker, failed: e.failed, introduced: e.introduced}
 }
 
 // fork is clone for a use of a Middleware's next, which shares its place in the queue with the other uses.

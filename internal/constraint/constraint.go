@@ -44,7 +44,7 @@ type Load struct {
 	Elsewhere  int64     // attempts so far by other processes that share the limits
 	LastStart  time.Time // of the latest
 	Served     bool      // an attempt has been accepted
-	Queued     int       // calls that wait
+	Queued     int32     // calls that wait
 }
 
 // Patience is how long a call is willing to wait. In every field, less is less patient.
@@ -122,7 +122,7 @@ type Attempt struct {
 
 	pressed bool  // a learned limit held it back
 	paced   bool  // a known rate spaces it from the next
-	stray bool // it did not pass the gate
+	stray   bool  // it did not pass the gate
 	crowd   int32 // the attempts that the knee counted as it was sent, itself included
 
 	pauses    uint64 // begun before it

@@ -89,6 +89,9 @@ func (p *Part) Answered(a *constraint.Attempt, o *constraint.Outcome, at time.Ti
 // PausedUntil returns when the latest pause ends or ended. It takes no lock.
 func (p *Part) PausedUntil() time.Time { return time.Unix(0, p.own.pausedUntil.Load()) }
 
+// WasPaused reports whether the part has ever had a pause. It takes no lock.
+func (p *Part) WasPaused() bool { return p.own.pausedUntil.Load() != 0 }
+
 // Status returns the part's present state.
 func (p *Part) Status() Status { return p.host.Status() }
 
@@ -102,13 +105,15 @@ func (h *Host) Load() constraint.Load {
 	return *h.gate.LoadLocked()
 }
 
-// ForgetQuota drops the count, which a part keeps from now on.
-func (h *Host) ForgetQuota() {
-	h.gate.Lock()
+// ForgetLimits drops the quota's count and the learned limits, which parts keep from now on.
+func (h *Host) ForgetLimits() {
+	now := h.gate.Lock()
 	defer h.gate.Unlock()
 	if h.quota != nil {
 		h.quota.Forget()
 	}
+	h.learned = nil
+	h.applyLocked(now)
 }
 
 // ShareParts tells other processes what this one has found out about the host's parts.

@@ -14,7 +14,7 @@ type Status struct {
 	Rate, SetRate, LearnedRate float64 // the first is the one in force
 	LearnedConcurrency         int
 	QuotaLeft                  int64 // -1 if unknown
-	QuotaLimit int64 // zero if unknown
+	QuotaLimit                 int64 // zero if unknown
 	QuotaReset                 time.Time
 
 	Learned bool          // it holds a learned rate, a quota or a ban
@@ -38,7 +38,7 @@ func (h *Host) Status() Status {
 	defer h.gate.Unlock()
 	load := h.gate.LoadLocked()
 	s := Status{
-		InFlight: int(load.InFlight), Queued: load.Queued, Pause: h.pause.State(now),
+		InFlight: int(load.InFlight), Queued: int(load.Queued), Pause: h.pause.State(now),
 		Rate: h.ceilingLocked(now), SetRate: h.settings.Rate, LearnedRate: h.learnedRateLocked(now),
 		Spacing: h.spacing.Gap(), Debt: Debt{LastStart: load.LastStart},
 	}

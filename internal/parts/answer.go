@@ -1,6 +1,7 @@
 package parts
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -60,7 +61,7 @@ type share struct {
 func (s *Set) Answered(a *Answer, said constraint.Answer) (v Verdict) {
 	shares, hold, forget := s.shareOut(a, said, &v)
 	if forget {
-		s.host.ForgetQuota()
+		s.host.ForgetLimits()
 	}
 	passed := a.Plan.Parts()
 	for _, part := range passed {
@@ -81,8 +82,8 @@ func (s *Set) Answered(a *Answer, said constraint.Answer) (v Verdict) {
 		if news := sh.part.Answered(record, a.Call.Outcome(&sh.answer), a.At); news != (constraint.News{Cause: news.Cause}) {
 			v.News, v.Revised = append(v.News, news), v.Revised || news.Pause > 0
 		}
-		if sh.answer.Throttled || sh.answer.Spent() {
-			hold.until = constraint.Later(hold.until, sh.part.PausedUntil())
+		if until := sh.part.PausedUntil(); (sh.answer.Throttled || sh.answer.Spent()) && until.After(hold.until) {
+			hold.until, hold.part = until, sh.part
 		}
 	}
 	if note := s.finish(shares, hold); note != "" {
@@ -102,9 +103,9 @@ func bystander(said constraint.Answer) constraint.Answer {
 }
 
 // shareOut learns from an answer, and returns the parts that it speaks of and the hold that it may cause.
-// It reports whether the host's own count has passed to a part.
+// It reports whether what the host's own gate has learned belongs to parts from now on.
 func (s *Set) shareOut(a *Answer, said constraint.Answer, v *Verdict) (shares []share, h hold, forget bool) {
-	load, first := s.host.Load(), a.Call.Attempt(0)
+	load := s.host.Load()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.usedAt = a.At
@@ -117,11 +118,15 @@ func (s *Set) shareOut(a *Answer, said constraint.Answer, v *Verdict) (shares []
 	}
 	// A 503 says that the server is unwell, whoever asks.
 	refused := said.Throttled && a.Status != 503
-	h = holdOf(a, said, s.ownerLocked(a.Credential))
-	if was := s.inference.together; a.Plan.trial != nil && a.Status != 0 && a.Status < 500 {
-		if s.inference.judge(first.SentAt, h, refused); s.inference.together != was {
-			said.MinWait, s.routes.changed = max(said.MinWait, s.inference.hold.until.Sub(a.At)), true
-		}
+	was := s.inference.counting
+	h = s.inferLocked(a, said, refused)
+	switch is := s.inference.counting; {
+	case is == was:
+	case is == together:
+		said.MinWait = max(said.MinWait, s.inference.hold.until.Sub(a.At))
+		s.poolLocked()
+	case was == together:
+		s.routes.changed, forget = true, true
 	}
 	owner := s.ownerLocked(a.Credential)
 	if s.keptAsOneLocked(owner, draws) {
@@ -154,6 +159,31 @@ func (s *Set) shareOut(a *Answer, said constraint.Answer, v *Verdict) (shares []
 		shares[i].part = s.partLocked(a, &shares[i], load)
 	}
 	return shares, h, forget
+}
+
+// inferLocked learns from an answer how the host counts credentials, and returns the hold that it may cause.
+func (s *Set) inferLocked(a *Answer, said constraint.Answer, refused bool) hold {
+	i, h, sentAt := &s.inference, holdOf(a, said, s.ownerLocked(a.Credential)), a.Call.Attempt(0).SentAt
+	if a.Status == 0 || a.Status >= 500 {
+		return h
+	}
+	switch own := s.parts[Key{Credential: h.owner}]; {
+	case a.Plan.trial == nil || !i.doubts(sentAt, h.owner) || sentAt.Before(i.hold.since):
+	case refused:
+		i.trialThrottled(h, sentAt, own != nil && own.WasPaused())
+	default:
+		i.trialServed(h)
+	}
+	i.follow(a.Credential, refused, sentAt, a.At)
+	return h
+}
+
+// poolLocked drops what has been learned of single credentials, apart from pauses that outlast the host's.
+func (s *Set) poolLocked() {
+	s.routes.changed = true
+	maps.DeleteFunc(s.parts, func(key Key, p *Part) bool {
+		return key.Credential != "" && !p.PausedUntil().After(s.inference.hold.until)
+	})
 }
 
 // split returns the quotas that have parts of their own, their names, and the rest.
@@ -201,10 +231,7 @@ func (s *Set) partLocked(a *Answer, sh *share, load constraint.Load) *Part {
 		key := Key{sh.key.Credential, cloneDraws([]Draw{sh.key.Draw})[0]}
 		p = s.addLocked(a.At, key, load, a.At.Add(2*a.At.Sub(first.SentAt)))
 	}
-	if p.call == 0 {
-		p.call = first.Call
-	}
-	p.usedAt, p.lasting = a.At, p.lasting || p.call != first.Call
+	p.usedAt = a.At
 	if sh.answer.HasQuota {
 		p.keepUntil = a.At.Add(min(sh.answer.Quota.Reset, constraint.OrForever(s.settings.MaxPause)))
 	}
@@ -216,7 +243,7 @@ func (s *Set) finish(shares []share, h hold) (note string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, sh := range shares {
-		s.heldUntil, h.lasting = constraint.Later(s.heldUntil, sh.part.PausedUntil()), h.lasting || sh.part.lasting
+		s.heldUntil = constraint.Later(s.heldUntil, sh.part.PausedUntil())
 	}
 	if h.owner != "" && h.until.After(h.since) {
 		s.inference.note(h)

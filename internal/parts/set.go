@@ -51,8 +51,6 @@ type Part struct {
 	// The set's lock guards these.
 	usedAt    time.Time
 	keepUntil time.Time // the reset of its quota
-	call      uint64    // the first that it has answered
-	lasting   bool      // it has answered another, so its credential is no signature
 }
 
 // A Set is the parts of one host. It is safe for concurrent use. Its lock may be
@@ -62,17 +60,17 @@ type Set struct {
 	sharing *hostgate.Sharing // nil without a store
 	trial   admit.Gate        // lets attempts go one at a time, where a hold may or may not apply to them
 
-	mu        sync.Mutex
-	settings  *hostgate.Settings
-	parts     map[Key]*Part
-	sweptAt   time.Time
-	routes    routes
-	inference inference
-	first     string // the first credential to have been answered
-	several   bool   // another has been
-	credentialed bool // one has been answered here or in another process
-	heldUntil time.Time
-	usedAt    time.Time
+	mu           sync.Mutex
+	settings     *hostgate.Settings
+	parts        map[Key]*Part
+	sweptAt      time.Time
+	routes       routes
+	inference    inference
+	first        string // the first credential to have been answered
+	several      bool   // another has been
+	credentialed bool   // one has been answered here or in another process
+	heldUntil    time.Time
+	usedAt       time.Time
 }
 
 // New returns a set without parts. sharing is the host's, and may be nil.
@@ -108,6 +106,11 @@ func (p *Plan) Gates() (gates []*admit.Gate) {
 	return gates
 }
 
+// ByCost reports whether a part counts something other than requests.
+func (p *Plan) ByCost() bool {
+	return slices.ContainsFunc(p.Parts(), func(part *Part) bool { return part.Unit != "" })
+}
+
 // Guessed reports whether the plan rests on a guess at the request's buckets.
 func (p *Plan) Guessed() bool { return p.guess }
 
@@ -139,15 +142,27 @@ func (s *Set) Plan(r Request) (p Plan) {
 			held, p.guess = held || now.Before(part.PausedUntil()), p.guess || guessed
 		}
 	}
-	if !held && (doubtful || s.inference.doubts(now, owner)) {
+	switch doubts := s.inference.doubts(now, owner); {
+	case held:
+	case doubts && s.inference.trialsAreVain():
+		p = Plan{guess: true}
+		p.parts[0] = s.inference.hold.part
+	case doubts || doubtful:
 		p.trial = &s.trial
 	}
 	return p
 }
 
+// Meet takes in the credential of a new call, and reports whether calls that wait on a guess should look again.
+func (s *Set) Meet(credential string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.inference.meet(credential)
+}
+
 // ownerLocked returns the credential under which a request is counted.
 func (s *Set) ownerLocked(credential string) string {
-	if s.inference.together || !s.credentialed && credential == "" {
+	if s.inference.counting == together || !s.credentialed && credential == "" {
 		return ""
 	}
 	return cmp.Or(credential, anonymous)
@@ -205,7 +220,7 @@ func (s *Set) OfOnlyCredential() []*Part {
 		return nil
 	}
 	s.mu.Lock()
-	several := s.several && !s.inference.together
+	several := s.several && s.inference.counting != together
 	s.mu.Unlock()
 	if several {
 		return nil
@@ -220,7 +235,21 @@ func (s *Set) Worth(now time.Time) (paused, learned bool) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return now.Before(s.heldUntil), now.Sub(s.usedAt) < idleLife || s.inference.together && now.Sub(s.usedAt) < 24*time.Hour
+	return now.Before(s.heldUntil), now.Sub(s.usedAt) < idleLife || s.inference.counting == together && now.Sub(s.usedAt) < 24*time.Hour
+}
+
+// LongestPause returns the pause of the part that is held longest. s may be nil.
+func (s *Set) LongestPause() (longest constraint.PauseState) {
+	now := time.Now()
+	if paused, _ := s.Worth(now); !paused {
+		return longest
+	}
+	for _, p := range s.All() {
+		if p.PausedUntil().After(constraint.Later(now, longest.Until)) {
+			longest = p.Status().Pause
+		}
+	}
+	return longest
 }
 
 // Configure gives the parts their host's new settings.
