@@ -38,7 +38,7 @@ type (
 	Event = transport.Event
 	// EventKind says what an Event is about. See [transport.EventKind].
 	EventKind = transport.EventKind
-	// Store shares limits between processes. It is sealed: package redisstore has the only one.
+	// Store shares limits between processes. It is sealed: packages filestore and redisstore have the only ones.
 	Store = transport.Store
 	// Stats is a snapshot of a Transport. See [transport.Stats].
 	Stats = transport.Stats

@@ -40,7 +40,8 @@ type Config struct {
 	// so make further requests to the same host from another goroutine.
 	OnEvent func(context.Context, Event)
 	// Store shares each state's rate, concurrency, pause, ban and learned rate
-	// with other processes; see package redisstore. Nil keeps them to this transport.
+	// with other processes and later runs; see packages filestore and redisstore.
+	// Nil keeps them to this transport.
 	Store Store
 	// Lookup finds a host's addresses, for limits with the scope [PerIP] only. Nil is the default resolver.
 	// Answers are kept for a minute. A host whose look-up fails is counted by itself.

@@ -41,6 +41,7 @@ type state struct {
 	Lesson     note  `json:"lesson,omitzero"`
 	Ban        note  `json:"ban,omitzero"`
 	Parts      note  `json:"parts,omitzero"`
+	Quota      note  `json:"quota,omitzero"`
 }
 
 // A note is a text that holds until some time.
@@ -73,12 +74,12 @@ func (s *state) exchange(owner string, held int64, r *fleet.Request) (reply flee
 		s.visit(owner, reply.Retry+seenLife)
 	}
 	s.keep(max(s.Now, s.Pause.Until, s.GapEnd) + idleLife)
-	s.keep(max(s.Lesson.Until, s.Ban.Until, s.Parts.Until))
+	s.keep(max(s.Lesson.Until, s.Ban.Until, s.Parts.Until, s.Quota.Until))
 
 	if r.Concurrency > 0 {
 		reply.InFlight = s.leased()
 	}
-	reply.Processes, reply.Resumed = len(s.Users), s.Resumed
+	reply.Processes, reply.Resumed, reply.Quota = len(s.Users), s.Resumed, s.Quota.Text
 	reply.Pause = fleet.Pause{For: max(s.Pause.Until-s.Now, 0), Cause: s.Pause.Text}
 	reply.Notes = fleet.Notes{Lesson: s.Lesson.Text, Ban: s.Ban.Text, Parts: s.Parts.Text}
 	reply.Admissions, reply.SinceLesson, reply.Refusals = s.Admissions, s.Admissions-s.LessonFrom, s.Refusals
@@ -86,7 +87,7 @@ func (s *state) exchange(owner string, held int64, r *fleet.Request) (reply flee
 }
 
 func (s *state) takeNews(r *fleet.Request) {
-	for _, n := range []*note{&s.Lesson, &s.Ban, &s.Parts} {
+	for _, n := range []*note{&s.Lesson, &s.Ban, &s.Parts, &s.Quota} {
 		if n.Until <= s.Now {
 			*n = note{}
 		}
@@ -101,6 +102,7 @@ func (s *state) takeNews(r *fleet.Request) {
 	}
 	s.Lesson.set(r.Notes.Lesson, s.after(lessonLife))
 	s.Ban.set(r.Notes.Ban, max(s.Now, s.Pause.Until)+banLife)
+	s.Quota.set(r.Quota.Text, s.after(r.Quota.For))
 	s.Parts.set(r.Notes.Parts, 0)
 	s.Parts.extend(s.after(partsLife))
 }
@@ -168,8 +170,8 @@ func (s *state) due(r *fleet.Request, level float64, ahead int64) time.Duration 
 // lease notes how many slots a store holds.
 func (s *state) lease(owner string, held int64) { s.setLease(s.visit(owner, seenLife), held) }
 
-// resume lifts the pause. The id tells the other processes so.
+// resume lifts the pause and forgets the quota. The id tells the other processes so.
 func (s *state) resume(id string) {
 	s.keep(max(s.Now, s.Pause.Until) + resumeLife)
-	s.Resumed, s.Pause.Until = id, min(s.Pause.Until, s.Now)
+	s.Resumed, s.Pause.Until, s.Quota = id, min(s.Pause.Until, s.Now), note{}
 }

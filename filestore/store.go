@@ -106,6 +106,9 @@ func (s *Store) Check() error {
 	return nil
 }
 
+// KeepsQuotas reports that the store wants to know what is left of the quotas in hosts' headers.
+func (*Store) KeepsQuotas() bool { return true }
+
 // Exchange records a transport's news and, if asked, tries to admit one attempt.
 func (s *Store) Exchange(req fleet.Request) (reply fleet.Reply) {
 	defer s.takeTurn()()

@@ -26,7 +26,7 @@ var (
 	ErrCostTooHigh = errors.New("cost is too high")
 	// ErrQueueFull means that MaxQueue calls are waiting for the host already.
 	ErrQueueFull = errors.New("queue is full")
-	// ErrStore means that the Store cannot be reached, and is set to fail closed.
+	// ErrStore means that the Store cannot be used, and fails closed: a file always does, and Redis with FailClosed.
 	// The error also wraps the store's own, unless that is a timeout, which it only quotes.
 	ErrStore = errors.New("shared store is down")
 	// ErrTimeout means that one of the Timeouts ran out.

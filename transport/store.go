@@ -6,7 +6,7 @@ import (
 	"github.com/polite/polite/internal/fleet"
 )
 
-// A Store shares limits between processes. It is sealed: package redisstore has the only one.
+// A Store shares limits between processes. It is sealed: packages filestore and redisstore have the only ones.
 type Store interface{ fleet.Store }
 
 // A storeWatch is a Router's store, and notices when it goes down or comes back.
@@ -34,6 +34,8 @@ func (w *storeWatch) Exchange(req fleet.Request) fleet.Reply {
 	}
 	return reply
 }
+
+func (w *storeWatch) KeepsQuotas() bool { return fleet.KeepsQuotas(w.Store) }
 
 // takeEvent returns the event for a change of the store's health, unless another call has taken it.
 func (w *storeWatch) takeEvent() (Event, bool) {

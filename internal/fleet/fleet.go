@@ -17,6 +17,13 @@ type Store interface {
 	Resume(scope Scope)
 }
 
+// KeepsQuotas reports whether a store wants each [Request.Quota]. That takes an exchange
+// for each answer, and processes with one clock, so only a store on their own machine does.
+func KeepsQuotas(s Store) bool {
+	keeper, ok := s.(interface{ KeepsQuotas() bool })
+	return ok && keeper.KeepsQuotas()
+}
+
 // A Scope is a host or a group.
 type Scope struct {
 	Name  string
@@ -55,6 +62,14 @@ type Request struct {
 	Notes Notes
 	// Refused counts this process's attempts that the host has refused since its last request.
 	Refused int64
+	// Quota, if it has a Text, replaces what the store knows of the quota in the host's headers. A Resume drops it.
+	Quota Memo
+}
+
+// A Memo is a text that a store keeps for some time.
+type Memo struct {
+	Text string
+	For  time.Duration
 }
 
 // A Pause holds a state in every process.
@@ -63,7 +78,8 @@ type Pause struct {
 	Cause string // throttled, quota or blocked
 }
 
-// Notes are what processes have found out about a host. The store keeps them as they are.
+// Notes are what processes have found out about a host. The store keeps
+// them as they are, for the times given here. Those of a lesson and of parts are the least.
 type Notes struct {
 	Lesson string // the learned limit; forgotten after 10 minutes without an admission
 	Ban    string // the rate after a ban; forgotten a day after it was written and any pause has ended
@@ -89,9 +105,10 @@ type Reply struct {
 	Resumed string // names the latest Resume, or is empty
 
 	Notes       Notes
-	Admissions  int64 // by all processes, this one included; it may start again from zero
-	SinceLesson int64 // those of them since Lesson was written
-	Refusals    int64 // the sum of all processes' Refused; it may start again from zero
+	Quota       string // the latest Memo's, unless it has run out
+	Admissions  int64  // by all processes, this one included; it may start again from zero
+	SinceLesson int64  // those of them since Lesson was written
+	Refusals    int64  // the sum of all processes' Refused; it may start again from zero
 
 	Count CountReply // if the request had a Count
 }

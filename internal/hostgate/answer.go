@@ -23,7 +23,7 @@ func (h *Host) answeredLocked(now time.Time, a *constraint.Attempt, o *constrain
 		o.HasQuota, o.Reset = false, 0
 	}
 	if h.quota == nil && h.part.budgetOrNil() == nil && (o.HasQuota || o.Reset > 0) {
-		h.quota = &constraint.Quota{Pause: h.pauseLocked(now), Strays: h.part.straysOrNil(), Processes: h.store.processes()}
+		h.quota = h.newQuotaLocked(now)
 		h.listLocked()
 	}
 	if h.quota != nil {
@@ -46,6 +46,9 @@ func (h *Host) answeredLocked(now time.Time, a *constraint.Attempt, o *constrain
 	o.Concurrency = h.belowSetLocked(o.Concurrency)
 	if h.store != nil {
 		h.store.noteAnswerLocked(o)
+		if o.HasQuota {
+			h.store.memoLocked(now)
+		}
 	}
 	if o.Rate > 0 {
 		o.Rate = h.learnedRateLocked(now)

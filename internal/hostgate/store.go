@@ -59,6 +59,7 @@ type storeClient struct {
 	pauses, pausesSent uint64 // times that the pause has grown, and how many of them the store knows of
 	resumed            string // names the latest Resume
 	notes              sharedNotes
+	memo               fleet.Memo // of the quota, if the store has yet to hear of it
 }
 
 // split returns the number by which the limits are divided. s may be nil.
@@ -245,7 +246,7 @@ func (s *storeClient) Poll() {
 func (s *storeClient) flush() {
 	if s != nil {
 		s.exchangeIf(func(time.Time) bool {
-			return s.pauses != s.pausesSent || s.notes.refused > 0 || s.notes.unsent != fleet.Notes{}
+			return s.pauses != s.pausesSent || s.notes.refused > 0 || s.memo.Text != "" || s.notes.unsent != fleet.Notes{}
 		})
 	}
 }
@@ -278,6 +279,7 @@ type exchange struct {
 func (s *storeClient) beginLocked(now time.Time) exchange {
 	x := exchange{fleet.Request{Key: s.Key, News: s.pauses != s.pausesSent, Resumed: s.resumed, Notes: s.notes.unsent}, s.pauses}
 	x.Refused, s.notes.refused = s.notes.refused, 0
+	x.Quota, s.memo = s.memo, fleet.Memo{}
 	if p := s.host.pause.State(now); !p.Until.IsZero() {
 		x.Pause = fleet.Pause{For: p.Until.Sub(now), Cause: pauseCauses[p.Cause]}
 	}
@@ -302,6 +304,7 @@ func (s *storeClient) finishLocked(now time.Time, x *exchange, reply *fleet.Repl
 		}
 		s.resumed = reply.Resumed
 	}
+	h.recallLocked(now, reply.Quota)
 	if h.quota != nil {
 		h.quota.Processes = s.seen
 	}

@@ -140,6 +140,7 @@ func slotsAreSharedAndCounted(s *states) {
 	same(s.T, "Full", denial.Full, true)
 	between(s.T, "Retry", denial.Retry, 5*time.Millisecond, 200*time.Millisecond)
 	same(s.T, "InFlight without a slot", s.c.look().InFlight, 0)
+	time.Sleep(time.Millisecond)
 	s.a.Release(hostKey)
 	s.b.ask(r, false) // another has waited for it
 	same(s.T, "InFlight", s.c.ask(r, true).InFlight, 3)
