@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"os"
 	"slices"
 	"strconv"
 	"testing"
@@ -95,7 +94,7 @@ func BenchmarkOpen(b *testing.B) {
 			for b.Loop() {
 				want(b, "closing", polite.Must(filestore.Open(path)).Close(), nil)
 			}
-			b.ReportMetric(float64(polite.Must(os.Stat(path)).Size())/float64(hosts), "bytes/host")
+			b.ReportMetric(float64(size(path))/float64(hosts), "bytes/host")
 		})
 	}
 }

@@ -140,6 +140,20 @@ func TestRemovedFileIsMadeAgain(t *testing.T) {
 	})
 }
 
+func TestFileThatIsRemovedUnderAnIdleProcessIsMadeAgain(t *testing.T) {
+	path := newPath(t)
+	idle := start(t, "admitter", path, "3")
+	runTogether(t, 1, "admitter", path, "20")
+	check(t, os.Remove(path))
+	store := open(t, path)
+	pause(t, store, "a.test")
+	_ = idle.in.Close()
+	lines, err := idle.lines()
+	check(t, err)
+	want(t, "calls", len(lines), 3)
+	mustHavePauses(t, path, []string{"a.test"})
+}
+
 func TestFilesAreForTheirOwnerOnly(t *testing.T) {
 	path := newPath(t)
 	open(t, path)

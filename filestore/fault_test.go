@@ -182,10 +182,10 @@ func TestFileThatTurnsUnfitInUseFailsCallsAndIsNotWritten(t *testing.T) {
 			j.Passes(transport, call{})
 			runSQL(j, j.path, statement)
 			failsWith(j.T, transport, j.path, words)
-			log := polite.Must(os.Stat(j.path + "-wal")).Size()
+			log := size(j.path + "-wal")
 			time.Sleep(time.Hour)
 			j.Fails(transport, call{Host: "b.test"}, polite.ErrStore)
-			want(j, "the log's size", polite.Must(os.Stat(j.path+"-wal")).Size(), log)
+			want(j, "the log's size", size(j.path+"-wal"), log)
 			want(j, "hits", len(j.Host.Hits()), 1)
 		})
 	}

@@ -22,9 +22,10 @@ const maxLog = 4 << 20
 // end, however it comes. A power cut can lose the latest of them, but cannot damage the file.
 type file struct {
 	connection
-	path, log string
-	identity  fs.FileInfo
-	unfit     error // once it has been found damaged or of another version, it is not written again
+	path     string
+	target   string // path without symbolic links, beside which SQLite keeps its other files
+	identity fs.FileInfo
+	unfit    error // once it has been found damaged or of another version, it is not written again
 
 	selectRow, replaceRow, deleteExpired *sql.Stmt
 }
@@ -57,11 +58,9 @@ func (f *file) setUp(isNew bool, patience time.Duration) (err error) {
 	if f.identity, err = os.Stat(f.path); err != nil {
 		return err
 	}
-	target, err := filepath.EvalSymlinks(f.path)
-	if err != nil {
+	if f.target, err = filepath.EvalSymlinks(f.path); err != nil {
 		return err
 	}
-	f.log = target + "-wal"
 	if f.identity.Size() > 0 {
 		if err := inspect(f.path, patience); err != nil {
 			return err
@@ -93,6 +92,10 @@ func (f *file) initialize(patience time.Duration) error {
 		}
 		if tables > 0 {
 			return f.checkVersion()
+		}
+		// An index of the log of a file that has been removed is trusted for as long as a process has it open.
+		if err := os.Remove(f.target + "-shm"); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
 		}
 		return f.exec(fmt.Sprintf("PRAGMA application_id = %d; PRAGMA user_version = %d; %s", applicationID, formatVersion, schema))
 	})
@@ -145,7 +148,7 @@ func (f *file) update(patience time.Duration, change func(*transaction) error) e
 // trimLog empties the log if it is long, or the disk is full. SQLite's own checkpoints let the other
 // processes write on, and the log then grows for as long as they do. One that fails is tried again after the next change.
 func (f *file) trimLog(diskFull bool) {
-	if info, err := os.Stat(f.log); err == nil && (info.Size() > maxLog || diskFull) {
+	if info, err := os.Stat(f.target + "-wal"); err == nil && (info.Size() > maxLog || diskFull) {
 		_ = f.exec("PRAGMA wal_checkpoint(TRUNCATE)")
 	}
 }

@@ -24,8 +24,8 @@ import (
 	"github.com/polite/polite/internal/testserver"
 )
 
-// roles are what the test binary can be run as. Each gets the path of the file and one more argument. None closes its store.
-var roles = map[string]func(path, arg string){"spender": spend, "victim": collectPauses, "admitter": admit}
+// roles are what the test binary can be run as. Each gets the path of the file and one more argument.
+var roles = map[string]func(path, arg string){"spender": spend, "victim": collectPauses, "admitter": admit, "opener": openAgainAndAgain}
 
 func TestMain(m *testing.M) {
 	if role := roles[os.Getenv("FILESTORE_ROLE")]; role != nil {
@@ -245,4 +245,21 @@ func TestProcessKilledWhileItMakesTheFileLeavesOneThatOpens(t *testing.T) {
 		path := newPath(t)
 		mustHavePauses(t, path, start(t, "victim", path, "a").kill(t, time.Duration(random.Int64N(int64(2*making+1)))))
 	}
+}
+
+// openAgainAndAgain makes each of so many calls with a store of its own, under a limit of 50 a day. It prints those that are sent.
+func openAgainAndAgain(path, runs string) {
+	awaitSignal()
+	for range polite.Must(strconv.Atoi(runs)) {
+		store := polite.Must(filestore.Open(path))
+		t := polite.Must(polite.NewTransport(instantHost{}, polite.Config{Default: polite.Policy{Limits: []polite.Limit{{Max: 50, Window: day}}}, Store: store}))
+		if _, err := (call{}).Do(context.Background(), t); !errors.Is(err, polite.ErrRateLimited) {
+			fmt.Println(polite.Must("sent", err))
+		}
+		polite.Must(0, store.Close())
+	}
+}
+
+func TestProcessesThatComeAndGoKeepOneLimit(t *testing.T) {
+	want(t, "requests", len(runTogether(t, 4, "opener", newPath(t), "25")), 50)
 }
