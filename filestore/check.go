@@ -1,7 +1,6 @@
 package filestore
 
 import (
-	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -51,19 +50,15 @@ func reading(path, parameters string, check func(connection) error) error {
 }
 
 func (c connection) checkKind() error {
-	var id int64
-	if err := c.queryRow("PRAGMA application_id").Scan(&id); err != nil {
-		return err
-	}
-	if id != applicationID {
+	id, err := valueOf[int64](c, "PRAGMA application_id")
+	if err == nil && id != applicationID {
 		return errForeign
 	}
-	return nil
+	return err
 }
 
 func (c connection) checkVersion() error {
-	var version int64
-	switch err := c.queryRow("PRAGMA user_version").Scan(&version); {
+	switch version, err := valueOf[int64](c, "PRAGMA user_version"); {
 	case err != nil:
 		return err
 	case version > formatVersion:
@@ -78,13 +73,12 @@ func (c connection) checkContent() error {
 	if err := c.checkVersion(); err != nil {
 		return err
 	}
-	var finding string
-	err := c.queryRow("PRAGMA quick_check(1)").Scan(&finding)
+	finding, err := valueOf[string](c, "PRAGMA quick_check(1)")
 	if err == nil && finding != "ok" {
 		return fmt.Errorf("%w (%s)", errDamaged, strings.Join(strings.Fields(finding), " "))
 	}
 	if err == nil {
-		err = eachRow(c.conn, func(rows *sql.Rows) error { return new(row).scan(rows) }, selectAll)
+		err = c.eachRow(new(row).scan, selectAll)
 	}
 	if codeOf(err) == sqlite3.SQLITE_ERROR { // the table is not what it should be
 		return fmt.Errorf("%w (%w)", errDamaged, err)

@@ -18,8 +18,9 @@ import (
 // Nothing in this package opens the file in any other way: on Unix, closing any
 // descriptor of a file drops the locks that all connections of the process hold on it.
 type connection struct {
-	db   *sql.DB
-	conn *sql.Conn
+	db       *sql.DB
+	conn     *sql.Conn
+	prepared map[string]*sql.Stmt
 }
 
 // connect opens an absolute path with the given parameters of an SQLite URI. It reads nothing yet.
@@ -34,18 +35,56 @@ func connect(path, parameters string) (connection, error) {
 	if err != nil {
 		return connection{}, errors.Join(err, db.Close())
 	}
-	return connection{db, conn}, nil
+	return connection{db, conn, map[string]*sql.Stmt{}}, nil
 }
 
-func (c connection) close() error { return errors.Join(c.conn.Close(), c.db.Close()) }
+func (c connection) close() (err error) {
+	for _, stmt := range c.prepared {
+		err = errors.Join(err, stmt.Close())
+	}
+	return errors.Join(err, c.conn.Close(), c.db.Close())
+}
 
-func (c connection) exec(statements string) error {
-	_, err := c.conn.ExecContext(context.Background(), statements)
+func (c connection) prepare(query string) (stmt *sql.Stmt, err error) {
+	if stmt = c.prepared[query]; stmt == nil {
+		if stmt, err = c.conn.PrepareContext(context.Background(), query); err == nil {
+			c.prepared[query] = stmt
+		}
+	}
+	return stmt, err
+}
+
+func (c connection) exec(query string, args ...any) error {
+	stmt, err := c.prepare(query)
+	if err == nil {
+		_, err = stmt.Exec(args...)
+	}
 	return err
 }
 
-func (c connection) queryRow(query string) *sql.Row {
-	return c.conn.QueryRowContext(context.Background(), query)
+// eachRow has read take in each row of a query's result.
+func (c connection) eachRow(read func(*sql.Rows) error, query string, args ...any) error {
+	stmt, err := c.prepare(query)
+	if err != nil {
+		return err
+	}
+	rows, err := stmt.Query(args...)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = rows.Close() }() // Err reports what matters
+	for rows.Next() {
+		if err := read(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// valueOf returns the result of a query that gives one value.
+func valueOf[T string | int64](c connection, query string) (value T, err error) {
+	err = c.eachRow(func(rows *sql.Rows) error { return rows.Scan(&value) }, query)
+	return value, err
 }
 
 // readOnly reports whether SQLite has fallen back to reading, as it does when it may not write.

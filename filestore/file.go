@@ -1,8 +1,6 @@
 package filestore
 
 import (
-	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -26,8 +24,6 @@ type file struct {
 	target   string // path without symbolic links, beside which SQLite keeps its other files
 	identity fs.FileInfo
 	unfit    error // once it has been found damaged or of another version, it is not written again
-
-	selectRow, replaceRow, deleteExpired *sql.Stmt
 }
 
 func openFile(path string, patience time.Duration) (*file, error) {
@@ -69,15 +65,6 @@ func (f *file) setUp(isNew bool, patience time.Duration) (err error) {
 	if err := f.initialize(patience); err != nil {
 		return err
 	}
-	for stmt, query := range map[**sql.Stmt]string{&f.selectRow: selectRow, &f.replaceRow: replaceRow, &f.deleteExpired: deleteExpired} {
-		err := whileBusy(patience, func() (err error) {
-			*stmt, err = f.conn.PrepareContext(context.Background(), query)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
 	return f.update(patience, func(tx *transaction) error {
 		return errors.Join(tx.exec(fmt.Sprint("PRAGMA user_version = ", formatVersion)), tx.sweep(sweepAtOpen))
 	})
@@ -86,8 +73,8 @@ func (f *file) setUp(isNew bool, patience time.Duration) (err error) {
 // initialize creates the table before it turns the log on, so that the file itself always says what it is.
 func (f *file) initialize(patience time.Duration) error {
 	err := f.inTransaction(patience, func() error {
-		var tables int
-		if err := f.queryRow("SELECT count(*) FROM sqlite_schema").Scan(&tables); err != nil {
+		tables, err := valueOf[int64](f.connection, "SELECT count(*) FROM sqlite_schema")
+		if err != nil {
 			return err
 		}
 		if tables > 0 {
@@ -111,15 +98,6 @@ func (f *file) initialize(patience time.Duration) error {
 	})
 }
 
-func (f *file) close() error {
-	for _, stmt := range []*sql.Stmt{f.selectRow, f.replaceRow, f.deleteExpired} {
-		if stmt != nil {
-			_ = stmt.Close() // the connection's error is the one that matters
-		}
-	}
-	return f.connection.close()
-}
-
 // moved reports whether the path no longer leads to this file.
 func (f *file) moved() bool {
 	info, err := os.Stat(f.path)
@@ -135,7 +113,7 @@ func (f *file) update(patience time.Duration, change func(*transaction) error) e
 		if err := f.checkVersion(); err != nil { // a later release may have converted the file meanwhile
 			return err
 		}
-		return change(&transaction{f, instant(time.Now().UnixNano())})
+		return change(&transaction{f.connection, instant(time.Now().UnixNano())})
 	})
 	if isUnfit(err) {
 		f.unfit = err

@@ -115,7 +115,7 @@ func TestRecordsDoNotGrowWithRunsOrCalls(t *testing.T) {
 
 func TestLogStaysShortWhileProcessesWriteWithoutABreak(t *testing.T) {
 	path := newPath(t)
-	const calls = 600 // each of which adds 16 KiB to the log
+	const calls = 1000 // each of which adds 8 KiB to the log
 	want(t, "calls", len(runTogether(t, 4, "admitter", path, strconv.Itoa(calls))), 4*calls)
 	between(t, "the log's size", size(path+"-wal"), 0, 16<<20)
 }

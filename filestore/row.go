@@ -1,12 +1,11 @@
 package filestore
 
 import (
-	"context"
 	"database/sql"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"hash/crc32"
+	"time"
 
 	"github.com/polite/polite/internal/fleet"
 )
@@ -28,6 +27,7 @@ const (
 	selectRow     = selectAll + ` WHERE kind = ? AND name = ? AND tenant = ?`
 	selectTenants = `SELECT tenant FROM records WHERE kind = ? AND name = ? AND tenant != '' AND expires > ?`
 	replaceRow    = `REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?)`
+	updateValue   = `UPDATE records SET value = ?, checksum = ? WHERE kind = ? AND name = ? AND tenant = ?`
 	deleteExpired = `DELETE FROM records WHERE (kind, name, tenant) IN (SELECT kind, name, tenant FROM records WHERE expires <= ? LIMIT ?)`
 )
 
@@ -60,13 +60,9 @@ func (r *row) checksum() int64 {
 }
 
 // scan reads a row of selectAll, and checks it.
-func (r *row) scan(from interface{ Scan(...any) error }) error {
+func (r *row) scan(rows *sql.Rows) error {
 	var checksum int64
-	err := from.Scan(&r.kind, &r.name, &r.tenant, &r.expires, &r.value, &checksum)
-	switch {
-	case errors.Is(err, sql.ErrNoRows) || codeOf(err) != 0:
-		return err
-	case err != nil || checksum != r.checksum():
+	if rows.Scan(&r.kind, &r.name, &r.tenant, &r.expires, &r.value, &checksum) != nil || checksum != r.checksum() {
 		return fmt.Errorf("%w (a record does not match its checksum)", errDamaged)
 	}
 	return nil
@@ -74,7 +70,7 @@ func (r *row) scan(from interface{ Scan(...any) error }) error {
 
 // A transaction is one process's sole use of the file.
 type transaction struct {
-	*file
+	connection
 	now instant // on the machine's clock, read once the lock was held
 }
 
@@ -84,54 +80,41 @@ func edit[R any, P interface {
 	common() *record
 }](tx *transaction, key rowKey, change func(P)) error {
 	old, rec := row{}, P(new(R))
-	switch err := old.scan(tx.selectRow.QueryRow(key.kind, key.name, key.tenant)); {
-	case errors.Is(err, sql.ErrNoRows):
-		if err := tx.sweep(sweepPerRow); err != nil {
-			return err
-		}
+	err := tx.eachRow(old.scan, selectRow, key.kind, key.name, key.tenant)
+	switch {
 	case err != nil:
-		return err
-	case old.expires > tx.now:
-		if err := json.Unmarshal(old.value, rec); err != nil {
-			return fmt.Errorf("%w (%w)", errDamaged, err)
-		}
+	case old.value == nil:
+		err = tx.sweep(sweepPerRow)
+	case old.expires > tx.now && json.Unmarshal(old.value, rec) != nil:
+		err = fmt.Errorf("%w (a record cannot be read)", errDamaged)
 	}
-	rec.common().advance(tx.now)
+	if err != nil {
+		return err
+	}
+	common := rec.common()
+	common.advance(tx.now)
 	change(rec)
 	value, err := json.Marshal(rec)
 	if err != nil {
 		return err
 	}
-	r := row{key, rec.common().Expires - rec.common().Skew, value}
-	_, err = tx.replaceRow.Exec(r.kind, r.name, r.tenant, int64(r.expires), string(r.value), r.checksum())
-	return err
+
+	// The expiry is rounded up, so that most changes leave its index alone.
+	r := row{key, (common.Expires - common.Skew).Truncate(time.Minute) + time.Minute, value}
+	if r.expires == old.expires {
+		return tx.exec(updateValue, string(r.value), r.checksum(), r.kind, r.name, r.tenant)
+	}
+	return tx.exec(replaceRow, r.kind, r.name, r.tenant, int64(r.expires), string(r.value), r.checksum())
 }
 
-func (tx *transaction) sweep(most int) error {
-	_, err := tx.deleteExpired.Exec(int64(tx.now), most)
-	return err
-}
+func (tx *transaction) sweep(most int) error { return tx.exec(deleteExpired, int64(tx.now), most) }
 
 // tenants returns the key of a host or group, and those of its tenants and parts.
 func (tx *transaction) tenants(of rowKey) ([]rowKey, error) {
 	keys := []rowKey{of}
-	err := eachRow(tx.conn, func(rows *sql.Rows) error {
+	err := tx.eachRow(func(rows *sql.Rows) error {
 		keys = append(keys, of)
 		return rows.Scan(&keys[len(keys)-1].tenant)
 	}, selectTenants, of.kind, of.name, int64(tx.now))
 	return keys, err
-}
-
-func eachRow(conn *sql.Conn, read func(*sql.Rows) error, query string, args ...any) error {
-	rows, err := conn.QueryContext(context.Background(), query, args...)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = rows.Close() }() // Err reports what matters
-	for rows.Next() {
-		if err := read(rows); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
 }
