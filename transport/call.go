@@ -21,6 +21,7 @@ type call struct {
 	override Override
 	deadline time.Time // the context's or Timeout.Total's, whichever is first
 
+	turn  *callTurn // nil unless it comes from a batch
 	price price
 	binding
 	log callLog

@@ -46,6 +46,7 @@ var errNoAnswer = errors.New("polite: a Middleware returned neither a response n
 
 func (s *middlewareStep) roundTrip(c *call, req *http.Request) result {
 	s.rest.router.Store(c.router)
+	c.turn.pass() // the uses of next cannot be postponed
 	v := &visit{router: c.router, host: c.host, routed: c.routed.Clone(c.routed.Context()), parent: c}
 	req = s.userAgent.apply(req).WithContext(context.WithValue(req.Context(), s.rest, v))
 	defer v.end() // in case it panics

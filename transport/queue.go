@@ -53,6 +53,7 @@ func (q *queue) roundTrip(c *call, req *http.Request) result {
 		return stop
 	}
 	e.slot = e.queue().Slot(&e.Call)
+	c.turn.pass()
 	c.log.admitted(e.Attempt(0).SentAt)
 	if e.lane == nil {
 		return q.next.roundTrip(c, req)
@@ -104,6 +105,7 @@ func (q *queue) prepare(ctx context.Context, c *call, e *queueEntry, stop *resul
 	e.SetBreaker(e.breaker)
 	e.Deadline, e.MaxWait, e.GuardWait = c.deadline, constraint.OrForever(c.maxWait(q.maxWait)), q.breakerWait
 	e.Priority, e.NoWait = c.override.Priority, c.override.NoWait
+	c.turn.prepare(c, q, e)
 
 	key := laneKey{limits: c.current.queues[q.index].counted, breaker: e.breaker}
 	if key.limits == nil {

@@ -68,10 +68,16 @@ func refused(c *call, r *admit.Refusal, in *lane) result {
 	wait := round(time.Until(r.RetryAt))
 	why := &reason{matches: []error{kind}}
 	limit, count := in.limit(r.Gate)
+	if postponed, ok := c.turn.postponeRefused(c, r, limit); ok {
+		return postponed
+	}
 	what := kind.Error()
 	if limit != nil {
 		what, cure = limit.describe()+" has no room", "come back at RetryAt, or raise MaxWait"
 		count.gate.NoteRefusal()
+	}
+	if r.Holder != nil && c.override.MaxWait == 0 && r.Cause != constraint.ByBan {
+		cure = "come back at RetryAt, or give the batch more patience"
 	}
 	switch {
 	case r.Err != nil:

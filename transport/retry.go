@@ -16,6 +16,7 @@ import (
 	"github.com/polite/polite/internal/hint"
 	"github.com/polite/polite/internal/redact"
 	"github.com/polite/polite/internal/setting"
+	"github.com/polite/polite/internal/turn"
 	"github.com/polite/polite/internal/verdict"
 )
 
@@ -80,9 +81,16 @@ func (s *retryStep) roundTrip(c *call, req *http.Request) result {
 		closeBody(req.Body)
 		return stop
 	}
+	t, made := c.turn.forRetries(), c.log.attempts
 	r := s.next.roundTrip(c, req)
-	paid := false // the budget was charged for the latest attempt
-	for tries := 1; ; tries++ {
+	tries, paid := 1, false // paid: the budget was charged for the latest attempt
+	if t != nil && t.last != nil {
+		if tries, paid = t.tries+1, t.paid; t.hold == nil && c.log.attempts == made && r.Kind.Prevented() {
+			c.state().budget.earn(0, paid)
+			return lastResult(c, *t.last, r)
+		}
+	}
+	for ; ; tries++ {
 		if !s.worthRetrying(c, &r) {
 			if r.Kind == verdict.Answered {
 				c.state().budget.earn(s.Budget, paid)
@@ -93,7 +101,7 @@ func (s *retryStep) roundTrip(c *call, req *http.Request) result {
 		if tries >= cmp.Or(c.override.Attempts, s.Attempts) || !mayRepeat(c, req, &r) {
 			return r
 		}
-		delay, stop := s.plan(c, &r, tries)
+		delay, stop := s.plan(c, t, &r, tries)
 		if stop.err != nil {
 			return lastResult(c, r, stop)
 		}
@@ -101,8 +109,12 @@ func (s *retryStep) roundTrip(c *call, req *http.Request) result {
 		if paid && !c.state().budget.take() {
 			return r
 		}
+		if t != nil {
+			t.tries, t.paid = tries, paid
+			return t.postponeRetry(s, c, req, r, delay)
+		}
 
-		made := c.log.attempts
+		made = c.log.attempts
 		var next result
 		req, next = s.prepare(c, req, &r, delay)
 		if next.err == nil {
@@ -151,7 +163,8 @@ func mayRepeat(c *call, req *http.Request, r *result) bool {
 }
 
 // plan returns how long to sleep before the next attempt or, in stop, why it could not start in time.
-func (s *retryStep) plan(c *call, last *result, tries int) (delay time.Duration, stop result) {
+// t is nil unless the call is postponed for that long instead.
+func (s *retryStep) plan(c *call, t *callTurn, last *result, tries int) (delay time.Duration, stop result) {
 	delay = max(s.Backoff(s.BaseDelay, s.MaxDelay, tries-1, last.resp), 0)
 	switch wait := min(last.Wait, s.maxPause); {
 	case c.override.NoWait:
@@ -160,34 +173,42 @@ func (s *retryStep) plan(c *call, last *result, tries int) (delay time.Duration,
 	case delay > wait:
 	case last.Paused:
 		delay = 0 // the queue sees to it, and there the call keeps its place
-	case s.tooLong(c, wait):
+	case s.tooLong(c, wait) && (t == nil || !t.outlasts(c, wait, 0)):
 		return 0, noRetry
 	default:
 		delay = wait
 	}
-	if c.misses(delay) {
+	if t == nil && c.misses(delay) || t != nil && t.misses(time.Now().Add(delay)) {
 		if last.Kind == verdict.Timeout {
 			return 0, noRetry
 		}
 		why := &reason{"no time is left for a retry: " + moreTime(c), []error{context.DeadlineExceeded}}
 		return 0, result{err: newError(c, why, time.Now().Add(delay)), Outcome: last.Outcome}
 	}
+	if t != nil {
+		return delay, stop // its next turn will show what the queue says
+	}
 	return delay, foresee(c.req.Context(), c, s.queues, delay)
 }
 
-// prepare sets the last response aside and sleeps. It returns the next request or, in stop, why there is none.
-func (s *retryStep) prepare(c *call, req *http.Request, last *result, delay time.Duration) (_ *http.Request, stop result) {
-	ctx, began := req.Context(), time.Now()
+// putAside announces a retry, and frees what the last attempt holds. It returns the headers for the next.
+func (s *retryStep) putAside(c *call, req *http.Request, last *result, delay time.Duration) http.Header {
 	c.log.note(Event{
 		Kind: EventRetry, Cause: last.Kind.Cause(), Status: verdict.Status(last.resp), Err: last.err,
 		Wait: max(delay, min(last.Wait, s.maxPause)),
 	})
 	c.freeSlots(s.queues)
-	next := req.WithContext(ctx)
 	if last.resp != nil {
 		setAside(last.resp)
-		next.Header = cookies.Carry(c.router.client, req, last.resp)
 	}
+	return cookies.Carry(c.router.client, req, last.resp)
+}
+
+// prepare sets the last response aside and sleeps. It returns the next request or, in stop, why there is none.
+func (s *retryStep) prepare(c *call, req *http.Request, last *result, delay time.Duration) (_ *http.Request, stop result) {
+	ctx, began := req.Context(), time.Now()
+	next := req.WithContext(ctx)
+	next.Header = s.putAside(c, req, last, delay)
 	c.log.flush()
 	slept := sleep(ctx, delay-time.Since(began))
 	c.log.wait(byBackoff, time.Since(began))
@@ -210,7 +231,7 @@ func (s *retryStep) prepare(c *call, req *http.Request, last *result, delay time
 
 // awaitRedirect keeps the wait that came with the redirect that led to this call. It returns an error if it cannot.
 func (s *retryStep) awaitRedirect(c *call, req *http.Request) (stop result) {
-	if req.Response == nil {
+	if req.Response == nil || c.turn.resumed() {
 		return stop
 	}
 	began := time.Now()
@@ -218,6 +239,9 @@ func (s *retryStep) awaitRedirect(c *call, req *http.Request) (stop result) {
 	wait = min(wait, s.maxPause)
 	if wait == 0 {
 		return stop
+	}
+	if t := c.turn; t.mayPostpone() && !t.misses(began.Add(wait)) && (!s.tooLong(c, wait) || t.outlasts(c, wait, 0)) {
+		return t.postpone(string(constraint.ByPause), "", turn.Hold{Until: began.Add(wait)})
 	}
 	if late := c.misses(wait); late || s.tooLong(c, wait) {
 		return refused(c, &admit.Refusal{Cause: constraint.ByPause, RetryAt: began.Add(wait), Deadline: late, NoWait: c.override.NoWait}, nil)

@@ -112,6 +112,9 @@ func (s *robotsStep) check(c *call, req *http.Request) (stop result) {
 	case stop.err != nil:
 		return stop
 	case file.Problem != nil:
+		if postponed, ok := c.turn.postponeForRobots(c, s.retryAt(c, file)); ok {
+			return postponed
+		}
 		why := fmt.Sprintf("%v, which cannot be had (%v): come back at RetryAt", ErrDisallowed, file.Problem)
 		return disallowed(c, why, s.retryAt(c, file))
 	case !file.Rules.Allows(u):
@@ -148,11 +151,17 @@ func (s *robotsStep) file(ctx context.Context, c *call, cache *robots.Cache, fro
 	if stop = foresee(ctx, c, s.queues, 0); stop.err != nil {
 		return nil, stop
 	}
+	if c.turn.mayPostpone() {
+		c.turn.Passed(false)
+	}
 	file, err := cache.Fetch(ctx, from, robots.Source{Via: c.router, Context: robotsContext, MaxWait: s.maxWait, Refused: isRefusal})
 	if waited := time.Since(began); waited > 0 {
 		c.log.wait(byRobots, waited)
 	}
 	if refusal, ok := errors.AsType[*Error](err); ok {
+		if postponed, ok := c.turn.postponeForRobots(c, refusal.RetryAt); ok {
+			return nil, postponed
+		}
 		own := newError(c, refusal.Err, refusal.RetryAt)
 		own.Limit = refusal.Limit
 		return nil, result{err: own, Outcome: verdict.Outcome{Kind: verdict.Refused}}

@@ -16,6 +16,7 @@ import (
 	"github.com/polite/polite/internal/fleet"
 	"github.com/polite/polite/internal/hostname"
 	"github.com/polite/polite/internal/setting"
+	"github.com/polite/polite/internal/turn"
 	"github.com/polite/polite/internal/verdict"
 )
 
@@ -81,6 +82,11 @@ func (r *Router) RoundTrip(req *http.Request) (*http.Response, error) {
 		closeBody(req.Body)
 		return nil, fmt.Errorf("polite: %s: no route: have the Routing return one from NewRoute", host)
 	}
+	ticket := turn.Take(req)
+	if ticket != nil && ticket.Ask {
+		answerAsk(ticket, req, host, route)
+		return nil, turn.ErrPostponed
+	}
 	c := r.newCall(req, host, route, r.bind(e, route, host, req))
 	c.log.meter.CallBegan()
 
@@ -95,8 +101,15 @@ func (r *Router) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		r.endCall(c, ended)
 	}()
+	if ticket != nil {
+		beginTurn(c, ticket)
+	}
 	res := c.run(route.top)
-	ended = c.log.end(&res)
+	if c.turn.end(c, &res) {
+		ended = time.Now()
+	} else {
+		ended = c.log.end(&res)
+	}
 	c.log.flush()
 	returned = true
 	return res.resp, res.err

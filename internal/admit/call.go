@@ -16,6 +16,7 @@ type Call struct {
 	Costs               []int64             // of an attempt at each of the queue's gates; nil: 1 at each
 	Terms               []*constraint.Terms // at each of them, or nil; the same for all calls in a queue
 	Priority            int                 // higher goes first
+	Bell                *Bell               // if set, a refusal for NoWait hangs it at the gate, and promises no turn
 
 	Waited Waits // in the latest Enter
 
@@ -144,6 +145,10 @@ type Refusal struct {
 	Deadline bool      // the call's deadline is what the wait would exceed
 	Full     bool      // MaxQueue calls are waiting
 	Err      error     // why a store that must be asked cannot be
+
+	// These are set for a call with a Bell.
+	Holder *Gate     // where it hangs
+	Review time.Time // when to try again if it has not rung; zero: not known
 }
 
 func (r *Refusal) Error() string {

@@ -127,7 +127,9 @@ func (q *Queue) refuseLocked(now time.Time, c *Call, f *forecast) *Refusal {
 		return nil
 	}
 	r := &Refusal{Cause: f.refusedBy, Gate: f.refusedAt, RetryAt: f.start, Deadline: f.late, NoWait: f.noWait}
-	if f.noWait && f.gap > 0 {
+	if c.Bell != nil {
+		q.hangLocked(now, c.Bell, f, r)
+	} else if f.noWait && f.gap > 0 {
 		r.RetryAt = q.gates[f.gapGate].promiseLocked(now, f.start, f.gap, c.MaxWait)
 	}
 	return r

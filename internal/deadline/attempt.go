@@ -170,12 +170,18 @@ func (a *Attempt) Stop() { a.body.timer.stop() }
 // Rewind returns a new body for req. It first takes the old one away from the
 // base, since one file may be behind both. a may be nil.
 func (a *Attempt) Rewind(ctx context.Context, req *http.Request) (io.ReadCloser, error) {
-	if a != nil {
-		if u := a.upload.Load(); u != nil {
-			if err := u.detach(ctx); err != nil {
-				return nil, err
-			}
-		}
+	if err := a.Release(ctx); err != nil {
+		return nil, err
 	}
 	return req.GetBody()
+}
+
+// Release takes the request's body away from the base. a may be nil.
+func (a *Attempt) Release(ctx context.Context) error {
+	if a != nil {
+		if u := a.upload.Load(); u != nil {
+			return u.detach(ctx)
+		}
+	}
+	return nil
 }

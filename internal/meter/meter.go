@@ -68,6 +68,9 @@ func (s *Sample) add(other Sample) {
 // CallBegan counts a call.
 func (m *Meter) CallBegan() { m.calls.Add(1) }
 
+// CallPostponed takes back the count of a call that will begin again.
+func (m *Meter) CallPostponed() { m.calls.Add(-1) }
+
 // CallMoved hands a call that began on m to the meter on which it will end. Its attempts so far stay.
 func (m *Meter) CallMoved(to *Meter) {
 	m.calls.Add(-1)

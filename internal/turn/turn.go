@@ -1,0 +1,103 @@
+// Package turn lets a call wait outside the transport, with no goroutine. It is the
+// agreement between package batch, which does the waiting, and package transport.
+//
+// The batch sends a request with a [Ticket] in its context, which passes through any RoundTripper
+// on top. Where the call would wait, the transport puts a [Hold] on the ticket and returns
+// [ErrPostponed]. The batch later sends the request again with what the Hold has saved, and
+// the transport goes on as if that were the same call. Each such visit is a turn.
+package turn
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/polite/polite/internal/admit"
+)
+
+// ErrPostponed ends a turn that is not the call's last. Only a RoundTripper between the batch and the transport sees it.
+var ErrPostponed = errors.New("polite: the batch will send this request later")
+
+// A Line is what calls have in common that wait for the same things, so that the first can try for all.
+type Line struct {
+	Scheme, Host string
+	State        string // the key of the host's, group's or tenant's state
+	Route        any    // nil until a transport has been asked
+	Free         uint64 // a bit for each limit under which the call costs nothing
+	Broken       bool   // its path is held by a breaker that spares other paths
+}
+
+// A Ticket is good for one turn of one request. Its exported fields do not change once it is in a context.
+type Ticket struct {
+	Ask      bool          // the call is not to be made: the Hold only names its Line
+	Saved    any           // from the call's latest Hold
+	Deadline time.Time     // of the whole call, whereas its context's may be of this turn; zero: none
+	Patience time.Duration // the longest wait for anything but the client's own pace
+	Shut     time.Duration // for how long the host has refused all calls of the Line
+
+	// Passed is called when the gates have nothing more to say to this turn. If through is
+	// false, the call is fetching robots.txt, for which the rest of its Line would wait too.
+	Passed func(through bool)
+
+	method, path string
+
+	mu     sync.Mutex
+	taken  bool
+	hold   *Hold
+	served bool
+}
+
+// A Hold says why a call was postponed, and until when.
+type Hold struct {
+	Line  Line
+	Until time.Time // when to try again
+	Saved any       // for the next Ticket
+
+	// Gate stands for what holds the whole Line, and perhaps others. It is nil if the wait is the call's own, as for a retry.
+	Gate any
+	Bell *admit.Bell // rings if the Gate may open before Until; may be nil
+
+	Shut  bool // the host refuses everything, which uses up patience
+	Retry bool // an attempt has failed in this turn
+}
+
+type key struct{}
+
+// On returns a copy of req that carries t.
+func (t *Ticket) On(req *http.Request) *http.Request {
+	t.method, t.path = req.Method, req.URL.Path
+	return req.WithContext(context.WithValue(req.Context(), key{}, t))
+}
+
+// Take returns the ticket of req, or nil. Other calls that share the context get none, and wait
+// as usual: one for a token on the way, say, or a repeat by a RoundTripper on top.
+func Take(req *http.Request) *Ticket {
+	t, ok := req.Context().Value(key{}).(*Ticket)
+	if !ok || t.method != req.Method || t.path != req.URL.Path {
+		return nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.taken {
+		t.hold = nil // the repeat may be sent, so the batch must not send it again
+		return nil
+	}
+	t.taken = true
+	return t
+}
+
+// End records how the turn ended: with a hold, or else with a result that the host served or did not.
+func (t *Ticket) End(hold *Hold, served bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.hold, t.served = hold, served
+}
+
+// Result returns what End has recorded.
+func (t *Ticket) Result() (hold *Hold, served bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.hold, t.served
+}
