@@ -3,9 +3,11 @@
 //	cfg.Store = redisstore.New(rdb, redisstore.Options{})
 //
 // All processes with the same Redis and prefix then share each state's rate,
-// concurrency, pause, ban and learned rate. Breakers stay local, so that one
+// concurrency, pause, ban and learned limit. Breakers stay local, so that one
 // machine's bad network cannot cut off the rest. While Redis is down, each
 // process goes on at its share of the limits.
+//
+// They also keep one count for each of [polite.Policy.Limits], such as a daily or token budget.
 package redisstore
 
 import (
@@ -75,6 +77,9 @@ func (s *store) Check() error {
 func (s *store) newID() string { return s.owner + ":" + strconv.FormatUint(s.ids.Add(1), 36) }
 
 func (s *store) Exchange(req fleet.Request) (reply fleet.Reply) {
+	if req.Count != nil {
+		return s.exchangeCount(req.Count, req.Admit)
+	}
 	id := s.newID()
 	var got fleet.Reply
 	outage, err := s.try(req.Key, func(ctx context.Context) (err error) {
@@ -86,7 +91,7 @@ func (s *store) Exchange(req fleet.Request) (reply fleet.Reply) {
 		}
 	})
 	if err != nil {
-		return fleet.Reply{Outage: outage, Err: err, Closed: s.FailClosed, Processes: cmp.Or(s.health.processes(), s.Processes)}
+		return s.failure(outage, err)
 	}
 	if s.evictions.lostLately() { // a count that is too low would leave each process too large a share in an outage
 		got.Processes = max(got.Processes, s.health.processes(), s.Processes)
@@ -99,6 +104,11 @@ func (s *store) Exchange(req fleet.Request) (reply fleet.Reply) {
 	return got
 }
 
+// failure returns the reply to a request that Redis has not served.
+func (s *store) failure(outage uint64, err error) fleet.Reply {
+	return fleet.Reply{Outage: outage, Err: err, Closed: s.FailClosed, Processes: cmp.Or(s.health.processes(), s.Processes)}
+}
+
 func (s *store) exchange(ctx context.Context, id string, r fleet.Request) (fleet.Reply, error) {
 	if r.Pause.For > 0 && r.Key.Tenant != "" {
 		if err := indexScript.Run(ctx, s.rdb, []string{s.tenantsKey(r.Key.Scope)}, r.Key.Tenant, r.Pause.For.Microseconds()).Err(); err != nil {
@@ -109,11 +119,11 @@ func (s *store) exchange(ctx context.Context, id string, r fleet.Request) (fleet
 	values, err := exchangeScript.Run(ctx, s.rdb, s.keys(r.Key),
 		s.owner, id, r.Admit, r.Rate, r.Burst, r.Concurrency, r.Spacing.Microseconds(), r.Jitter.Microseconds(),
 		r.Pause.For.Microseconds(), r.Pause.Cause, r.News, r.Resumed, r.Notes.Lesson, r.Notes.Ban,
-		last.born, last.clock, last.expiry).Slice()
+		last.born, last.clock, last.expiry, r.Refused).Slice()
 	if err != nil {
 		return fleet.Reply{}, err
 	}
-	if len(values) != 16 {
+	if len(values) != 18 {
 		return fleet.Reply{}, fmt.Errorf("the script gave %d values", len(values))
 	}
 	number := func(i int) int64 { n, _ := values[i].(int64); return n }
@@ -128,6 +138,7 @@ func (s *store) exchange(ctx context.Context, id string, r fleet.Request) (fleet
 	}
 	return fleet.Reply{
 		Admitted: number(0) == 1, Retry: micros(1), Earliest: micros(2), Full: number(3) == 1, Processes: int(number(4)),
+		InFlight: number(16), Refusals: number(17),
 		Pause: fleet.Pause{For: micros(5), Cause: text(8)}, Resumed: text(9),
 		Admissions: number(6), SinceLesson: number(7), Notes: fleet.Notes{Lesson: text(10), Ban: text(11)},
 	}, nil

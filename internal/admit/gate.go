@@ -111,7 +111,7 @@ func (g *Gate) firstLocked() *place {
 }
 
 func (g *Gate) chargeLocked(now time.Time, a *constraint.Attempt) {
-	a.Alongside = g.load.InFlight
+	a.Alongside, a.Elsewhere = g.load.InFlight, g.load.Elsewhere
 	g.load.InFlight += a.Cost
 	g.load.Unanswered += a.Cost
 	g.load.Started++
@@ -136,7 +136,7 @@ func (g *Gate) leave(cost int64) {
 // registerLocked notes a queue that has begun to have waiting calls.
 func (g *Gate) registerLocked(p *place) {
 	if g.backlog == nil {
-		g.backlog = &backlog{all: map[*place]struct{}{}}
+		g.backlog = &backlog{all: map[*place]struct{}{}, leastWait: constraint.Forever}
 	}
 	g.backlog.all[p] = struct{}{}
 }
@@ -144,7 +144,11 @@ func (g *Gate) registerLocked(p *place) {
 func (g *Gate) unregisterLocked(p *place) {
 	g.leaveLineLocked(p)
 	delete(g.backlog.all, p)
-	if len(g.backlog.all) == 0 {
+	g.tidyLocked()
+}
+
+func (g *Gate) tidyLocked() {
+	if len(g.backlog.all) == 0 && g.backlog.absent == 0 {
 		g.backlog = nil
 	}
 }

@@ -41,6 +41,7 @@ type Load struct {
 	InFlight   int64     // the cost of the attempts that hold a slot
 	Unanswered int64     // the cost of those that have not been reported
 	Started    uint64    // attempts so far
+	Elsewhere  int64     // attempts so far by other processes that share the limits
 	LastStart  time.Time // of the latest
 	Served     bool      // an attempt has been accepted
 	Queued     int       // calls that wait
@@ -110,7 +111,8 @@ type Attempt struct {
 	Cost   int64
 	Ticket uint64 // from the guard
 
-	Alongside int64   // the attempts that were in flight when it started
+	Alongside int64   // the attempts that were in flight when it started, in any process
+	Elsewhere int64   // the Load's, when it started
 	Breaker   Breaker // as in the Demand
 	Terms     *Terms  // likewise
 	Receipt   int64   // from the gate's store
@@ -130,6 +132,9 @@ func (a *Attempt) Begin(call uint64, now time.Time, cost int64) {
 	a.Call, a.SentAt, a.Cost, a.paced = call, now, cost, false
 }
 
+// CountsFrom returns the time from which a [Limit] counts the attempt.
+func (a *Attempt) CountsFrom() time.Time { return time.Unix(0, a.stamp) }
+
 // An Answer is what the host said to an attempt. The zero value says nothing of the pace.
 type Answer struct {
 	Accepted   bool
@@ -148,8 +153,9 @@ type Answer struct {
 	TimedOut bool // a limit on the attempt ran out
 	Expired  bool // the call's deadline passed while it was in flight
 
-	Responded  bool  // for a [Limit]: there is a response, so the request has arrived
-	Correction int64 // for a [Limit]: what to add to the attempt's cost
+	Responded  bool      // for a [Limit]: there is a response, so the request has arrived
+	Left       time.Time // for a [Limit]: when the request had its connection, if that is known
+	Correction int64     // for a [Limit]: what to add to the attempt's cost
 }
 
 // An Outcome is an answer on its way down a gate's list of constraints. Each
@@ -161,6 +167,7 @@ type Outcome struct {
 
 	Resume    time.Time // if set, the end of the pause has moved to this time
 	Loosened  bool      // a hold may now end before its Bound
+	Tolerated bool      // the learned limits took the refusal for noise
 	NewLesson bool      // the learned limits have something to tell other processes
 
 	quotaWait bool // Wait is the reset of a spent quota

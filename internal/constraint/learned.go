@@ -19,13 +19,6 @@ type Learned struct {
 	share      float64 // of the limit that is this process's
 }
 
-// A Lesson is what one process has learned, for others to take up.
-type Lesson struct {
-	Rate, Span  float64
-	Doubting    bool // refusals are taken for noise
-	Concurrency int  // if set, it is the limit, and Rate only what that comes to
-}
-
 // Check implements [Constraint].
 func (l *Learned) Check(now time.Time, d *Demand) Hold {
 	if !l.Active(now) {
@@ -64,12 +57,18 @@ func (l *Learned) Judge(now time.Time, a *Attempt, o *Outcome) {
 	if l.controller == nil {
 		l.controller = newController(now)
 	}
+	if c := l.controller; o.Wait <= 0 && c.wave.cutAt.IsZero() && l.Pause.blames(a) { // which says nothing of the host's limit
+		c.cycle.refused++
+		o.Step = 0
+		return
+	}
 	var pause bool
 	if o.Heeded, pause = l.controller.refused(now, a, o.Overloaded, o.Wait > 0); pause && o.Step > 0 {
 		o.Step = max(o.Step, l.controller.step())
 	} else {
 		o.Step = 0
 	}
+	o.Tolerated = !o.Heeded && l.controller.noise.share > 0
 }
 
 // Report implements [Constraint].
@@ -81,7 +80,7 @@ func (l *Learned) Report(now time.Time, a *Attempt, o *Outcome) {
 			c.last, c.wave.resume = now, Earlier(c.wave.resume, now)
 		}
 	case o.Heeded:
-		c.cut(now, l.Pause.Until(), o.Load.Started)
+		c.cut(now, l.Pause.Until(), o.Load.Started+uint64(o.Load.Elsewhere))
 	case o.Throttled && !o.Spent(): // noise, whose pause is no rest
 		c.last = Later(c.last, l.Pause.Until())
 	case o.Accepted:
@@ -139,15 +138,6 @@ func (l *Learned) Concurrency(now time.Time) int {
 
 // Bucket returns the bucket that keeps the rate.
 func (l *Learned) Bucket() *Rate { return &l.bucket }
-
-// Lesson returns what has been learned.
-func (l *Learned) Lesson() Lesson { return Lesson{} }
-
-// Adopt takes up another process's lesson.
-func (l *Learned) Adopt(now time.Time, from Lesson) {}
-
-// CountOthers counts attempts by other processes: the host's limit is on all of them together.
-func (l *Learned) CountOthers(now time.Time, attempts int64) {}
 
 // Explains reports whether the host has been known to shut for about as long as it now has, and to open again.
 func (l *Learned) Explains(now time.Time) bool {
