@@ -80,6 +80,8 @@ var (
 	ErrQueueFull   = transport.ErrQueueFull   // MaxQueue calls are waiting already
 	ErrStore       = transport.ErrStore       // the Store is down, and set to fail closed
 	ErrTimeout     = transport.ErrTimeout     // one of the Timeouts ran out
+
+	ErrBodyTooLarge = transport.ErrBodyTooLarge // a response body is longer than MaxBody
 )
 
 // WithOverride returns a context whose requests use o. Fields that o leaves

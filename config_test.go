@@ -22,7 +22,7 @@ func policyFor(cfg polite.Config, method, url string) polite.Policy {
 
 func TestDefaults(t *testing.T) {
 	want := polite.Policy{
-		Rate: polite.Off, Burst: 1, Jitter: polite.Off, Concurrency: 100, MaxQueue: 100_000, MaxWait: 2 * time.Minute, MaxPause: time.Hour,
+		Rate: polite.Off, Burst: 1, Jitter: polite.Off, Concurrency: 100, MaxQueue: 100_000, MaxWait: 2 * time.Minute, MaxPause: time.Hour, MaxBody: polite.Off,
 		Retry:    polite.Retry{Attempts: 5, BaseDelay: 200 * Ms, MaxDelay: 30 * Sec, Budget: 0.2},
 		Breaker:  polite.Breaker{Failures: 5, Cooldown: Sec, MaxCooldown: time.Minute, Wait: 70 * Sec, Ratio: polite.Off, Window: 30 * Sec},
 		Timeout:  polite.Timeouts{Connect: 10 * Sec, Write: 5 * time.Minute, Header: time.Minute, Read: 10 * time.Minute, Attempt: polite.Off, Total: polite.Off},

@@ -63,6 +63,10 @@ type Policy struct {
 	Breaker Breaker
 	Timeout Timeouts
 
+	// MaxBody limits the bytes of a response body, after decompression. A longer one
+	// gives that many, and then [ErrBodyTooLarge]. The default is Off.
+	MaxBody int64
+
 	// UserAgent is sent with requests that have none.
 	UserAgent string
 
@@ -100,7 +104,7 @@ func (p Policy) clone() Policy {
 
 // Crawler returns a policy for fetching from other people's web sites: a
 // request every second or two, three at a time, ten a second to all the hosts of one domain,
-// robots.txt obeyed, a ban noticed, and no page allowed to take for ever. userAgent should name the program and
+// robots.txt obeyed, a ban noticed, and no page allowed over 32 MiB or to take for ever. userAgent should name the program and
 // say how to reach its owner, as in "mybot/1.0 (+https://example.com/bot)".
 func Crawler(userAgent string) Policy {
 	return Policy{
@@ -112,6 +116,7 @@ func Crawler(userAgent string) Policy {
 		Retry:       Retry{BaseDelay: time.Second},
 		Breaker:     Breaker{Cooldown: time.Minute, MaxCooldown: 10 * time.Minute, Wait: 2 * time.Minute},
 		Timeout:     Timeouts{Write: 30 * time.Second, Header: 30 * time.Second, Read: 30 * time.Second, Attempt: 3 * time.Minute},
+		MaxBody:     32 << 20,
 		UserAgent:   userAgent,
 		Blocked:     Blocked{After: 10},
 		Robots:      On,
@@ -135,6 +140,7 @@ func (p Policy) resolved() Policy {
 		Retry:       Retry{Attempts: setting.Attempts, BaseDelay: setting.BaseDelay, MaxDelay: setting.MaxDelay, Budget: setting.Budget},
 		Breaker:     Breaker{Failures: setting.Failures, Cooldown: setting.Cooldown, MaxCooldown: setting.MaxCooldown, Ratio: Off, Window: setting.BreakerWindow},
 		Timeout:     Timeouts{Connect: setting.ConnectTimeout, Write: setting.WriteTimeout, Read: setting.ReadTimeout, Attempt: Off, Total: Off},
+		MaxBody:     Off,
 		Adaptive:    On,
 		Quota:       On,
 		Blocked:     Blocked{After: Off, Pause: setting.BlockedPause},

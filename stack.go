@@ -31,6 +31,7 @@ func stack(p Policy, limits []ruleLimit, h hooks) (*transport.Route, error) {
 	layers := []transport.Layer{
 		h.observe,
 		transport.Scope{Group: p.Group, SplitBy: p.SplitBy, Key: p.Key},
+		transport.MaxBody(p.MaxBody),
 		robots,
 		p.Blocked,
 		p.Retry,

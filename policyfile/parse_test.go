@@ -99,6 +99,8 @@ func TestSpellingsOfAPolicy(t *testing.T) {
 		{polite.Policy{Rate: polite.Off}, []string{"rate: off", "rate: OFF", "rate: false", `rate: "Off"`, "rate: no"}},
 		{polite.Policy{MaxQueue: 1000}, []string{"max_queue: 1000", "max-queue: '1000'", "maxQueue: 1e3", "MAX_QUEUE: 1000.0", "Max Queue: 1_000"}},
 		{polite.Policy{Jitter: 500 * time.Millisecond}, []string{"jitter: 500ms", "jitter: 500 ms", "jitter: 500\u00a0MS", "jitter: .5s"}},
+		{polite.Policy{MaxBody: 32 << 20}, []string{"max_body: 32MiB", "max_body: 32 mib", "max_body: 33554432", "max_body: 32_768 KiB"}},
+		{polite.Policy{MaxBody: 4_100_000_000}, []string{"max_body: 4.1GB", "max_body: 4100 MB", "max_body: 4100000000 bytes"}},
 		{polite.Policy{MaxPause: 36 * time.Hour}, []string{"max_pause: 1.5d", "max_pause: 1d 12h", "max_pause: 36 hours"}},
 		{polite.Policy{Breaker: polite.Breaker{Ratio: 0.5, Window: time.Minute}}, []string{
 			"breaker: {ratio: 0.5, window: 1m}", "breaker: {ratio: 50%, window: 60s}", "breaker: {Ratio: '50\u00a0%', window: 1 min}",

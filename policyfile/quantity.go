@@ -24,6 +24,7 @@ var (
 	errDuration    = errors.New("is not a duration: write as in 500ms, 30s, 5m, 1h30m or 1d")
 	errMonth       = errors.New("has an M, which could mean minutes or months: write min, or a number of days as in 30d")
 	errShare       = errors.New("is not a share above 0 and at most 1: write as in 0.5 or 50%")
+	errSize        = errors.New("is not a size: write as in 500kB, 32MiB or 1GB, or a number of bytes")
 	errRate        = errors.New("is not a rate: write as in 2/s, 120/min, 5000/h or 20/10s")
 )
 
@@ -32,6 +33,7 @@ var (
 	maybeThousands = regexp.MustCompile(`^[1-9]\d{0,2}\.\d\d0$`) // nobody pads a fraction like 1.500
 	maybeOctal     = regexp.MustCompile(`^0\d+$`)
 	durationPart   = regexp.MustCompile(`^ ?(\d+\.?\d*|\.\d+) ?(\pL+)`)
+	sizeForm       = regexp.MustCompile(`^([\d.,_+-]+) ?(?:([kmgt])(i?)b|b|bytes?)?$`)
 	rateForm       = regexp.MustCompile(`^(?i)([\d.,_+e-]+) ?(?:r|reqs?|requests?)? ?(?:(?:/|per ) ?(.+))?$`)
 )
 
@@ -137,6 +139,30 @@ func parseDuration(s string) (time.Duration, error) {
 		return 0, errRange
 	}
 	return time.Duration(total), nil
+}
+
+// parseSize reads a number of bytes, in which a kB is 1,000 and a KiB 1,024.
+func parseSize(s string) (int64, error) {
+	m := sizeForm.FindStringSubmatch(strings.ToLower(s))
+	if m == nil {
+		return 0, errSize
+	}
+	n, err := parseNumber(m[1])
+	prefix, binary := m[2], m[3] != ""
+	switch power := float64(strings.Index("kmgt", prefix) + 1); {
+	case err != nil:
+		return 0, err
+	case prefix == "" && n != math.Trunc(n):
+		return 0, errFraction
+	case binary:
+		n *= math.Pow(1024, power)
+	case prefix != "":
+		n *= math.Pow(1000, power)
+	}
+	if n < 1 || n >= math.MaxInt64 {
+		return 0, errRange
+	}
+	return int64(math.Round(n)), nil
 }
 
 // parseRate reads a number of requests, in a second unless a unit or a duration follows.

@@ -95,6 +95,16 @@ func TestSchemaAndParserAgreeOnEveryField(t *testing.T) {
 	}
 }
 
+func TestSchemaAndParserAgreeOnSizes(t *testing.T) {
+	schema := jsonschema.NewCompiler().MustCompile("schema.json")
+	for size, good := range map[string]bool{"32MiB": true, "1.5 GB": true, "100 bytes": true, "0kB": false, "32M": false, "1.5B": false} {
+		text := []byte("default: {max_body: " + size + "}")
+		if _, err := policyfile.Parse(text); (err == nil) != good || (validate(t, schema, text) == nil) != good {
+			t.Errorf("%s\nparser: %v\nschema: %v", text, err, validate(t, schema, text))
+		}
+	}
+}
+
 func schemaOnlyWantsQuotes(t *testing.T, schema *jsonschema.Schema, file, value string) bool {
 	t.Helper()
 	return validate(t, schema, fmt.Appendf(nil, file, "word")) == nil && validate(t, schema, fmt.Appendf(nil, file, `"`+value+`"`)) == nil

@@ -66,6 +66,8 @@ func setQuantity(v reflect.Value, s string) (err error) {
 	switch p := v.Addr().Interface().(type) {
 	case *int:
 		*p, err = parseCount(s)
+	case *int64:
+		*p, err = parseSize(s)
 	case *float64:
 		*p, err = parseNumber(s)
 	case *share:

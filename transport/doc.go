@@ -3,7 +3,7 @@
 // them differently.
 //
 // A layer is a value that holds its settings: [Robots], [Blocked], [Retry], [Breaker],
-// [Concurrency], [RateLimit], [Timeouts], [UserAgent], [Scope] and [Observe]. In all of
+// [Concurrency], [RateLimit], [Timeouts], [MaxBody], [UserAgent], [Scope] and [Observe]. In all of
 // them zero means the default and [Off] lifts a limit. [Chain] stacks any of
 // them over a base into an [net/http.RoundTripper] for one host. A [Router]
 // does the same with separate state for each host. A [Middleware] puts a

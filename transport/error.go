@@ -29,6 +29,8 @@ var (
 	// ErrStore means that the Store cannot be reached, and is set to fail closed.
 	// The error also wraps the store's own, unless that is a timeout, which it only quotes.
 	ErrStore = errors.New("shared store is down")
+	// ErrBodyTooLarge means that a response body is longer than [MaxBody]. It comes from a read of that body.
+	ErrBodyTooLarge = errors.New("response body is too large")
 	// ErrTimeout means that one of the Timeouts ran out.
 	ErrTimeout = deadline.ErrTimeout
 )

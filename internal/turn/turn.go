@@ -25,7 +25,7 @@ type Line struct {
 	Scheme, Host string
 	State        string // the key of the host's, group's or tenant's state
 	Route        any    // nil until a transport has been asked
-	Free         uint64 // a bit for each limit under which the call costs nothing
+	Free         string // differs with the limits under which the call costs nothing
 	Broken       bool   // its path is held by a breaker that spares other paths
 }
 
