@@ -17,7 +17,7 @@ import (
 )
 
 // listGrace is how long a run that has stopped waits for a list that is busy or blocked.
-const listGrace = 250 * time.Millisecond
+const listGrace = 100 * time.Millisecond
 
 // A run is one call of [Run]. Its caller's goroutine keeps the alarms, another reads
 // the list, and there is one for each worker that has something to do.
@@ -51,10 +51,7 @@ func newRun(ctx context.Context, c *http.Client, handle func(*Result) error, o O
 	r := &run{Options: o, parent: ctx, client: *c, handle: handle, nudge: make(chan struct{}, 1)}
 	r.ctx, r.cancel = context.WithCancel(ctx)
 	r.room.L = &r.mu
-	r.schedule = schedule{
-		workers: o.Workers, patience: o.Patience, locked: r.update,
-		lines: map[turn.Line]*line{}, rooms: map[any]*room{}, delayed: map[*job]*alarm{},
-	}
+	r.schedule = newSchedule(o, r.update)
 	switch c.Transport.(type) {
 	case nil:
 		r.client.Transport = http.DefaultTransport
@@ -195,8 +192,8 @@ func (r *run) nextLocked() *visit {
 		return nil
 	}
 	v := &visit{run: r, job: j, line: l}
-	if l != nil && !l.shutAt.IsZero() {
-		v.shut = time.Since(l.shutAt)
+	if l != nil {
+		v.shut = r.schedule.shutFor(l.key)
 	}
 	return v
 }

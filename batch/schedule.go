@@ -19,6 +19,8 @@ type schedule struct {
 	locked   func(func()) // runs a function under the lock that guards the schedule, and acts on any change
 
 	lines   map[turn.Line]*line
+	hosts   map[string]*host
+	outages map[outageKey]*outage
 	rooms   map[any]*room
 	ready   sorted[*line]
 	overdue sorted[*job] // their contexts have ended, so they need no line to fail
@@ -27,24 +29,6 @@ type schedule struct {
 
 	queued int     // jobs in lines
 	clock  float64 // the latest rank to be served
-}
-
-// A line holds the jobs with one [turn.Line].
-type line struct {
-	position
-	key          turn.Line
-	fresh, again sorted[*job] // those without a failed attempt, and those with one
-	served, rank float64      // the schedule's clock at its latest call, and when the next is due
-
-	set    *sorted[*line] // the ready lines, a room's, or nil
-	room   *room          // that it waits in or scouts for
-	bell   *admit.Bell
-	trying *job // whose turn has yet to pass the gates
-	active int  // turns under way
-
-	failing bool      // its latest attempt was not served
-	shutAt  time.Time // since when the host has refused everything; zero if it does not
-	forget  *alarm    // set while it is kept only for shutAt
 }
 
 // A room holds the lines that one gate holds back.
@@ -63,39 +47,23 @@ type alarm struct {
 
 func (a *alarm) before(other *alarm) bool { return a.at.Before(other.at) }
 
-func (l *line) len() int { return len(l.fresh) + len(l.again) }
-
-func (l *line) before(other *line) bool {
-	a, b := l.first(0), other.first(0)
-	switch {
-	case a.priority != b.priority:
-		return a.priority > b.priority
-	case l.rank != other.rank:
-		return l.rank < other.rank
+func newSchedule(o Options, locked func(func())) schedule {
+	return schedule{
+		workers: o.Workers, patience: o.Patience, locked: locked,
+		lines: map[turn.Line]*line{}, hosts: map[string]*host{}, outages: map[outageKey]*outage{},
+		rooms: map[any]*room{}, delayed: map[*job]*alarm{},
 	}
-	return a.number < b.number
 }
 
-// first returns the job to try next. That is a retry, except while the host is failing: then the attempts
-// are spread over so many jobs, lest a few use up theirs on an outage.
-func (l *line) first(spread int) *job {
-	switch {
-	case len(l.again) == 0:
-		return l.fresh[0]
-	case len(l.fresh) == 0:
-		return l.again[0]
-	}
-	fresh, again := l.fresh[0], l.again[0]
-	if fresh.priority > again.priority || fresh.priority == again.priority && l.failing && len(l.again) < spread {
-		return fresh
-	}
-	return again
-}
-
+// line returns the line with a key, which it makes if there is none.
 func (s *schedule) line(key turn.Line) *line {
 	l := s.lines[key]
 	if l == nil {
-		l = &line{key: key, served: s.clock}
+		if s.hosts[key.Host] == nil {
+			s.hosts[key.Host] = new(host)
+		}
+		l = &line{key: key, host: s.hosts[key.Host], served: s.clock}
+		l.host.lines++
 		s.lines[key] = l
 	}
 	return l
@@ -140,40 +108,41 @@ func (*schedule) list(l *line, set *sorted[*line]) {
 func (s *schedule) review(l *line) {
 	// Where workers or a shared limit are short, a long line gets turns in proportion to its length, so
 	// that it is not left to finish alone. This is stride scheduling, in which no line starves.
-	l.rank = l.served + 1/float64(max(l.len(), s.queued/len(s.lines), 1))
-	if l.forget != nil {
-		s.unset(l.forget)
-		l.forget = nil
-	}
+	l.rank = l.served + min(1/float64(max(l.len(), 1)), s.round())
 	switch {
 	case l.trying != nil:
 		s.list(l, nil)
 	case l.len() > 0 && l.room != nil && l.room.scout != l:
 		s.list(l, &l.room.lines)
-	case l.len() > 0 && !s.hogs(l):
+	case l.len() > 0:
 		s.list(l, &s.ready)
 	default:
-		s.list(l, nil)
 		s.leaveRoom(l)
-		if l.len() == 0 && l.active == 0 {
+		if l.active == 0 {
 			s.drop(l)
 		}
 	}
 }
 
-// hogs reports whether l has all the workers but those that are kept for other lines, in case its host stalls.
-func (s *schedule) hogs(l *line) bool {
-	return l.active > 0 && l.active >= s.workers-min(len(s.lines)-1, (s.workers-1)/10+1)
+// round returns how far the clock moves between two turns of an average line.
+func (s *schedule) round() float64 { return 1 / float64(max(s.queued/len(s.lines), 1)) }
+
+// charge notes that l has had the turn that was due. A line that its gates keep behind may catch up by one round.
+func (s *schedule) charge(l *line) { l.served = max(l.rank, s.clock-s.round()) }
+
+// hogs reports whether h has all the workers but those that are kept for other hosts, which are a tenth at most.
+func (s *schedule) hogs(h *host) bool {
+	kept := min(len(s.hosts)-1, (s.workers-1)/10+1)
+	return h.active > 0 && h.active >= s.workers-kept
 }
 
-// drop forgets an idle line. A shut one is kept for a while, so that further jobs do not each wait out the patience.
+// drop forgets an idle line.
 func (s *schedule) drop(l *line) {
-	if l.shutAt.IsZero() {
-		delete(s.lines, l.key)
-		return
+	delete(s.lines, l.key)
+	l.host.lines--
+	if l.host.lines == 0 {
+		delete(s.hosts, l.key.Host)
 	}
-	l.forget = &alarm{ring: func() { delete(s.lines, l.key) }}
-	s.set(l.forget, time.Now().Add(min(s.patience, time.Hour)))
 }
 
 // next takes out the job that has the next turn, and returns it with its line. Either may be nil.
@@ -183,6 +152,11 @@ func (s *schedule) next() (*job, *line) {
 		s.overdue.remove(j)
 		return j, nil
 	}
+	for len(s.ready) > 0 && s.hogs(s.ready[0].host) {
+		l := s.ready[0]
+		s.list(l, &l.host.held)
+		s.leaveRoom(l)
+	}
 	if len(s.ready) == 0 {
 		return nil, nil
 	}
@@ -191,10 +165,11 @@ func (s *schedule) next() (*job, *line) {
 	s.clock = max(s.clock, l.rank)
 	s.dequeue(j)
 	l.active++
+	l.host.active++
 	if l.key.Route != nil {
 		l.trying = j
 	} else { // no polite transport may be there to say that it has passed
-		l.served = s.clock
+		s.charge(l)
 	}
 	s.review(l)
 	return j, l
@@ -207,7 +182,8 @@ func (s *schedule) passed(j *job, l *line, through bool) {
 	}
 	s.leaveRoom(l)
 	if through {
-		l.trying, l.served = nil, s.clock
+		l.trying = nil
+		s.charge(l)
 	}
 	s.review(l)
 }
@@ -237,16 +213,36 @@ func (s *schedule) ended(j *job, l *line, hold *turn.Hold) {
 		s.enqueue(j, s.line(hold.Line))
 	}
 	if l != nil {
-		l.active--
-		s.review(l)
+		s.release(l)
 	}
+}
+
+// release takes back one of l's workers. A line that its host has held may have that or, if it was the last, all may.
+func (s *schedule) release(l *line) {
+	h := l.host
+	l.active--
+	h.active--
+	for more := true; more && len(h.held) > 0; more = h.active == 0 {
+		s.review(h.held[0])
+	}
+	s.review(l)
+}
+
+// answered notes whether the latest attempt for l, in the given state, was served.
+func (s *schedule) answered(l *line, state string, served bool) {
+	if !served {
+		l.failures++
+		return
+	}
+	l.failures = 0
+	s.reopen(turn.Line{Host: l.key.Host, State: state, Broken: l.key.Broken})
 }
 
 // park puts j in its line, and that in the room for the gate that holds it.
 func (s *schedule) park(j *job, hold *turn.Hold) {
 	l := s.line(hold.Line)
-	if hold.Shut && l.shutAt.IsZero() {
-		l.shutAt = time.Now()
+	if hold.Shut {
+		s.shut(hold)
 	}
 	if l.trying != nil || l.room != nil && l.room.gate != hold.Gate { // j is a newcomer, and the line knows what it waits for
 		stopListening(hold.Bell)
@@ -265,8 +261,9 @@ func (s *schedule) park(j *job, hold *turn.Hold) {
 	stopListening(l.bell)
 	l.room, l.bell = r, hold.Bell
 	s.enqueue(j, l)
+	locked := s.locked // a bell may ring after the schedule is cleared
 	switch {
-	case hold.Bell != nil && hold.Bell.Listen(func() { s.locked(func() { s.sendScout(r) }) }):
+	case hold.Bell != nil && hold.Bell.Listen(func() { locked(func() { s.sendScout(r) }) }):
 		s.sendScout(r)
 	case r.scout == nil && (r.alarm.position == 0 || hold.Until.Before(r.alarm.at)):
 		s.set(&r.alarm, hold.Until)
@@ -288,7 +285,7 @@ func (s *schedule) sendScout(r *room) {
 	}
 }
 
-// leaveRoom takes l, which is in no set, out of its room if it has one.
+// leaveRoom takes l, which is not among its lines, out of its room if it has one.
 func (s *schedule) leaveRoom(l *line) {
 	r := l.room
 	if r == nil {
@@ -356,6 +353,6 @@ func (s *schedule) clear() []*job {
 	for j := range s.delayed {
 		jobs = append(jobs, j)
 	}
-	s.lines, s.rooms, s.delayed, s.ready, s.overdue, s.alarms = nil, nil, nil, nil, nil, nil
+	*s = schedule{}
 	return jobs
 }

@@ -173,12 +173,12 @@ func (s *retryStep) plan(c *call, t *callTurn, last *result, tries int) (delay t
 	case delay > wait:
 	case last.Paused:
 		delay = 0 // the queue sees to it, and there the call keeps its place
-	case s.tooLong(c, wait) && (t == nil || !t.outlasts(c, wait, 0)):
+	case s.tooLong(c, wait) && (t == nil || !t.Outlasts(wait, c.override.MaxWait)):
 		return 0, noRetry
 	default:
 		delay = wait
 	}
-	if t == nil && c.misses(delay) || t != nil && t.misses(time.Now().Add(delay)) {
+	if t == nil && c.misses(delay) || t != nil && t.Misses(time.Now().Add(delay)) {
 		if last.Kind == verdict.Timeout {
 			return 0, noRetry
 		}
@@ -240,7 +240,7 @@ func (s *retryStep) awaitRedirect(c *call, req *http.Request) (stop result) {
 	if wait == 0 {
 		return stop
 	}
-	if t := c.turn; t.mayPostpone() && !t.misses(began.Add(wait)) && (!s.tooLong(c, wait) || t.outlasts(c, wait, 0)) {
+	if t := c.turn; t.mayPostpone() && !t.Misses(began.Add(wait)) && (!s.tooLong(c, wait) || t.Outlasts(wait, c.override.MaxWait)) {
 		return t.postpone(string(constraint.ByPause), "", turn.Hold{Until: began.Add(wait)})
 	}
 	if late := c.misses(wait); late || s.tooLong(c, wait) {

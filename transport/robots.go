@@ -151,8 +151,8 @@ func (s *robotsStep) file(ctx context.Context, c *call, cache *robots.Cache, fro
 	if stop = foresee(ctx, c, s.queues, 0); stop.err != nil {
 		return nil, stop
 	}
-	if c.turn.mayPostpone() {
-		c.turn.Passed(false)
+	if stop = c.turn.beginRobotsFetch(c, cache, from); stop.err != nil {
+		return nil, stop
 	}
 	file, err := cache.Fetch(ctx, from, robots.Source{Via: c.router, Context: robotsContext, MaxWait: s.maxWait, Refused: isRefusal})
 	if waited := time.Since(began); waited > 0 {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/polite/polite/internal/admit"
 	"github.com/polite/polite/internal/constraint"
+	"github.com/polite/polite/internal/robots"
 	"github.com/polite/polite/internal/turn"
 	"github.com/polite/polite/internal/verdict"
 )
@@ -16,6 +17,9 @@ import (
 
 // untimedReview is when a postponed call tries again if no time is known, in case that no bell rings.
 const untimedReview = time.Second
+
+// fetchReview is how often a postponed call looks whether another has fetched robots.txt.
+const fetchReview = 100 * time.Millisecond
 
 // A callTurn is one turn of a call from a batch. Its methods take a nil callTurn for any other call.
 type callTurn struct {
@@ -49,7 +53,7 @@ func answerAsk(t *turn.Ticket, req *http.Request, host string, route *Route) {
 	if c.price.known {
 		hold.Saved = &progress{price: c.price}
 	}
-	t.End(hold, false)
+	t.Finish(turn.End{Hold: hold})
 }
 
 func lineOf(c *call, stateKey string) turn.Line {
@@ -95,7 +99,7 @@ func (t *callTurn) end(c *call, r *result) bool {
 		return false
 	}
 	if t.hold == nil {
-		t.End(nil, r.Kind == verdict.Answered)
+		t.Finish(turn.End{Served: r.Kind == verdict.Answered, State: c.state().key})
 		return false
 	}
 	t.hold.Line = lineOf(c, c.state().key)
@@ -107,7 +111,7 @@ func (t *callTurn) end(c *call, r *result) bool {
 		t.hold.Line.Broken = b.For("") != b && b.For(pathOf(c.req)) == b
 	}
 	t.hold.Saved = &saved
-	t.End(t.hold, false)
+	t.Finish(turn.End{Hold: t.hold})
 	c.log.meter.CallPostponed()
 	return true
 }
@@ -134,13 +138,6 @@ func (t *callTurn) prepare(c *call, q *queue, e *queueEntry) {
 	}
 }
 
-func (t *callTurn) misses(at time.Time) bool { return !t.Deadline.IsZero() && !at.Before(t.Deadline) }
-
-// outlasts reports whether the call may be kept waiting for d more by a host that has been shut for so long.
-func (t *callTurn) outlasts(c *call, d, shut time.Duration) bool {
-	return d <= t.Patience-shut && d <= constraint.OrForever(c.override.MaxWait)-shut
-}
-
 func (t *callTurn) postpone(cause, limit string, hold turn.Hold) result {
 	t.hold, t.heldBy, t.limit, t.heldAt = &hold, cause, limit, time.Now()
 	return result{err: turn.ErrPostponed, Outcome: verdict.Outcome{Kind: verdict.Refused}}
@@ -157,13 +154,14 @@ func (t *callTurn) postponeRefused(c *call, r *admit.Refusal, limit *ruleLimit) 
 	switch r.Cause {
 	case constraint.ByRate, constraint.ByConcurrency, constraint.ByLatency:
 	case constraint.ByLimit:
-		inVain = wait > constraint.OrForever(c.maxWait(c.route.maxWait)) && !t.outlasts(c, wait, 0)
+		inVain = wait > constraint.OrForever(c.maxWait(c.route.maxWait)) && !t.Outlasts(wait, c.override.MaxWait)
 	default:
 		// Without a time, the gate waits for the answer to a call that it has let through.
 		hold.Shut = !r.Review.IsZero() || r.Err != nil
-		inVain = hold.Shut && !t.outlasts(c, wait, t.Shut)
+		wait = min(wait, hold.Until.Sub(now)) // RetryAt also waits for the client's own pace
+		inVain = hold.Shut && !t.Outlasts(t.Shut+wait, c.override.MaxWait)
 	}
-	r.NoWait, r.Deadline = false, !r.Review.IsZero() && t.misses(r.RetryAt)
+	r.NoWait, r.Deadline = false, !r.Review.IsZero() && t.Misses(r.RetryAt)
 	if inVain || r.Deadline {
 		return result{}, false
 	}
@@ -179,11 +177,25 @@ func (t *callTurn) postponeRefused(c *call, r *admit.Refusal, limit *ruleLimit) 
 
 // postponeForRobots postpones a call until the origin's robots.txt can be fetched, unless that is too late.
 func (t *callTurn) postponeForRobots(c *call, until time.Time) (_ result, ok bool) {
-	if !t.mayPostpone() || t.misses(until) || !t.outlasts(c, time.Until(until), t.Shut) {
+	if !t.mayPostpone() || t.Misses(until) || !t.Outlasts(t.Shut+time.Until(until), c.override.MaxWait) {
 		return result{}, false
 	}
-	origin := turn.Line{Scheme: c.req.URL.Scheme, Host: c.host}
-	return t.postpone(byRobots, "", turn.Hold{Gate: origin, Until: until, Shut: true}), true
+	return t.postpone(byRobots, "", turn.Hold{Gate: robotsGate(c), Until: until, Shut: true}), true
+}
+
+// robotsGate stands for the robots.txt that c needs.
+func robotsGate(c *call) turn.Line { return turn.Line{Scheme: c.req.URL.Scheme, Host: c.host} }
+
+// beginRobotsFetch postpones the call if another is fetching the file already. Otherwise the call keeps its turn for the fetch.
+func (t *callTurn) beginRobotsFetch(c *call, cache *robots.Cache, from robots.Origin) (stop result) {
+	switch {
+	case !t.mayPostpone():
+	case cache.Fetching(from):
+		return t.postpone(byRobots, "", turn.Hold{Gate: robotsGate(c), Until: time.Now().Add(fetchReview)})
+	default:
+		t.Passed(false)
+	}
+	return stop
 }
 
 // forRetries returns t to the first Retry layer that asks, and nil to any other.

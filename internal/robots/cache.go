@@ -60,6 +60,13 @@ func (c *Cache) Fresh(from Origin, now time.Time) *File {
 	return c.freshLocked(from, now)
 }
 
+// Fetching reports whether the origin's file is being fetched.
+func (c *Cache) Fetching(from Origin) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.contents != nil && c.fetches[from] != nil
+}
+
 // Fetch joins the origin's fetch, or starts one from src, and waits for it. A
 // file that cannot be had is no error: see [File.Problem]. The error is ctx's,
 // or one that src.Refused reports. If the fetch panics, so does Fetch, as if

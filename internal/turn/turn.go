@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/polite/polite/internal/admit"
+	"github.com/polite/polite/internal/constraint"
 )
 
 // ErrPostponed ends a turn that is not the call's last. Only a RoundTripper between the batch and the transport sees it.
@@ -43,10 +44,16 @@ type Ticket struct {
 
 	method, path string
 
-	mu     sync.Mutex
-	taken  bool
-	hold   *Hold
-	served bool
+	mu    sync.Mutex
+	taken bool
+	end   End
+}
+
+// An End says how a turn ended: with a hold, or else with a result.
+type End struct {
+	Hold   *Hold
+	Served bool   // the result is an answer that is not worth a retry
+	State  string // that the call with that result was in
 }
 
 // A Hold says why a call was postponed, and until when.
@@ -56,6 +63,7 @@ type Hold struct {
 	Saved any       // for the next Ticket
 
 	// Gate stands for what holds the whole Line, and perhaps others. It is nil if the wait is the call's own, as for a retry.
+	// It is a Line if it holds only that Line's host, and not all of its state.
 	Gate any
 	Bell *admit.Bell // rings if the Gate may open before Until; may be nil
 
@@ -81,23 +89,38 @@ func Take(req *http.Request) *Ticket {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.taken {
-		t.hold = nil // the repeat may be sent, so the batch must not send it again
+		t.end = End{} // the repeat may be sent, so the batch must not send it again
 		return nil
 	}
 	t.taken = true
 	return t
 }
 
-// End records how the turn ended: with a hold, or else with a result that the host served or did not.
-func (t *Ticket) End(hold *Hold, served bool) {
+// Taken reports whether a transport has taken the ticket.
+func (t *Ticket) Taken() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.hold, t.served = hold, served
+	return t.taken
 }
 
-// Result returns what End has recorded.
-func (t *Ticket) Result() (hold *Hold, served bool) {
+// Misses reports whether at is too late for the call.
+func (t *Ticket) Misses(at time.Time) bool { return !t.Deadline.IsZero() && !at.Before(t.Deadline) }
+
+// Outlasts reports whether the call sits out a refusal that lasts for d in all. maxWait is that of its override.
+func (t *Ticket) Outlasts(d, maxWait time.Duration) bool {
+	return d <= min(t.Patience, constraint.OrForever(maxWait))
+}
+
+// Finish records how the turn ended.
+func (t *Ticket) Finish(end End) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.hold, t.served
+	t.end = end
+}
+
+// Result returns what Finish has recorded.
+func (t *Ticket) Result() End {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.end
 }
