@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/polite/polite"
@@ -49,7 +50,8 @@ func TestWaitingRequestsHoldNoGoroutine(t *testing.T) {
 	play(t, polite.Policy{Rate: 0.05, Retry: polite.Retry{Backoff: backoff}}, serve, func(r *Rig) {
 		hosts := slices.Concat(names("paused%d.test", 100), names("failing%d.test", 100), names("moved%d.test", 100), names("fine%d.test", 100))
 		before := runtime.NumGoroutine()
-		time.AfterFunc(30*Sec, func() {
+		time.AfterFunc(25*Sec, func() {
+			synctest.Wait()
 			if n := runtime.NumGoroutine() - before; n > 10 {
 				r.Errorf("%d goroutines while 1,000 requests and more wait", n)
 			}
@@ -108,10 +110,11 @@ func TestStalledHostLeavesWorkersForOthers(t *testing.T) {
 }
 
 func TestLargeHostIsNotLeftToFinishAlone(t *testing.T) {
-	// The workers can do 1,200 requests in 60 s, and the large host needs all of that time.
+	// The workers can do 1,200 requests in 60 s, and the large host needs all of that time. Each
+	// of its turns may wait 0.1 s for a worker. With equal turns for all hosts, the run takes over 100 s.
 	Play(t, polite.Policy{Rate: 1}, Always(OK.After(100*Ms)), func(r *Rig) {
 		runAll(r, append(pages(3, names("small%d.test", 380)...), pages(60, "large.test")...), batch.Options{Workers: 2})
-		r.WantBetween("the run", r.Now(), 59*Sec, 66*Sec)
+		r.WantBetween("the run", r.Now(), 59*Sec, 70*Sec)
 	})
 }
 

@@ -196,10 +196,15 @@ func (s *schedule) ended(j *job, l *line, hold *turn.Hold) {
 			s.leaveRoom(l)
 		}
 	}
+	if hold != nil && hold.Shut {
+		s.shut(hold)
+	}
 	switch {
 	case hold == nil:
 	case j.overdue:
 		s.overdue.add(j)
+	case hold.Shut && (l == nil || l.key != hold.Line): // the turn did not know how much patience that line has left
+		s.enqueue(j, s.line(hold.Line))
 	case hold.Gate != nil:
 		s.park(j, hold)
 	case hold.Until.After(time.Now()):
@@ -241,9 +246,6 @@ func (s *schedule) answered(l *line, state string, served bool) {
 // park puts j in its line, and that in the room for the gate that holds it.
 func (s *schedule) park(j *job, hold *turn.Hold) {
 	l := s.line(hold.Line)
-	if hold.Shut {
-		s.shut(hold)
-	}
 	if l.trying != nil || l.room != nil && l.room.gate != hold.Gate { // j is a newcomer, and the line knows what it waits for
 		stopListening(hold.Bell)
 		s.enqueue(j, l)
