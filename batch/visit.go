@@ -117,7 +117,7 @@ func (v *visit) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 	}
 	// What stands on top of the transport may read a body on the way, so one that cannot be had again waits in the transport.
-	if !overrideOf(j.req).NoWait && (r.direct || verdict.CanRewind(req)) {
+	if !overrideOf(j.req).NoWait && j.req.Context().Err() == nil && (r.direct || verdict.CanRewind(req)) {
 		req = t.On(req)
 	}
 
