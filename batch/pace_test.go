@@ -2,6 +2,7 @@ package batch_test
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"runtime"
 	"slices"
@@ -187,7 +188,9 @@ func TestRequestWhoseContextEndsIsHandledThen(t *testing.T) {
 		list := pages(5, "a.test")
 		list[3] = list[3].WithContext(ctx)
 		late := run(r, list, oneWorker)[3]
-		r.WantError(late.Answer, context.DeadlineExceeded)
+		if !errors.Is(late.Err, context.DeadlineExceeded) {
+			r.Errorf("got %+v", late)
+		}
 		r.WantBetween("its end", late.Elapsed, 15*Sec, 15*Sec)
 		r.WantArrivals(0, 10*Sec, 20*Sec, 30*Sec)
 	})

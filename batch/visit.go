@@ -103,6 +103,10 @@ func (v *visit) RoundTrip(req *http.Request) (*http.Response, error) {
 	if resp := v.replay(req); resp != nil {
 		return resp, nil
 	}
+	if err := j.req.Context().Err(); err != nil && j.failures == 0 { // a call that was never sent is no failure of its host
+		closeBody(req.Body)
+		return nil, err
+	}
 	first := !v.sent
 	v.sent = true
 	t := &turn.Ticket{Saved: j.saved, Patience: r.Patience, Passed: func(bool) {}}

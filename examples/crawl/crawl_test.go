@@ -1,11 +1,15 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -24,7 +28,9 @@ func (serve inMemory) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err := req.Context().Err(); err != nil {
 		return nil, err
 	}
-	return recorder.Result(), nil
+	resp := recorder.Result()
+	resp.Request = req
+	return resp, nil
 }
 
 func pages(host string, n int) string {
@@ -52,22 +58,28 @@ func crawlList(ctx context.Context, t *testing.T, list string, serve inMemory, f
 func crawlSites(ctx context.Context, t *testing.T, list string, serve inMemory, flags ...string) ([]result, tally) {
 	t.Helper()
 	opts := polite.Must(parseFlags(append(flags, "-"), io.Discard))
-	targets, _, err := readList("-", strings.NewReader(list))
+	return crawlWith(ctx, t, polite.Must(newTransport(serve, opts)).Client(), opts, list)
+}
+
+func crawlWith(ctx context.Context, t *testing.T, client *http.Client, opts options, list string) ([]result, tally) {
+	t.Helper()
+	var out bytes.Buffer
+	rep := newReport(&out, io.Discard, io.Discard)
+	err := crawl(ctx, client, opts, strings.NewReader(list), rep)
+	count := rep.end()
 	if err != nil {
 		t.Fatal(err)
 	}
-	client := polite.Must(polite.NewTransport(serve, opts.config())).Client()
-	results := make([]result, len(targets))
-	var count tally
-	for r := range newCrawler(client, opts).crawl(ctx, targets) {
-		if results[r.Line-1].Line != 0 {
-			t.Errorf("line %d has two results", r.Line)
+	results := make([]result, strings.Count(list, "\n"))
+	for line := range bytes.Lines(out.Bytes()) {
+		var r result
+		if err := json.Unmarshal(line, &r); err != nil || results[r.Line-1].Line != 0 {
+			t.Fatalf("%s is a second result for its line, or %v", line, err)
 		}
 		results[r.Line-1] = r
-		count.add(r)
 	}
-	if n := count.fetched + count.disallowed + count.failed + count.interrupted; n != len(targets) {
-		t.Fatalf("%d results for %d URLs", n, len(targets))
+	if n := count.fetched + count.disallowed + count.failed + count.interrupted + count.repeated; n != len(results) {
+		t.Fatalf("%d results for %d URLs", n, len(results))
 	}
 	return results, count
 }
@@ -97,7 +109,7 @@ func TestSlowAndPausedHostsHoldUpNoOther(t *testing.T) {
 	})
 }
 
-func TestListOutlastsMorePausesThanAURLHasRequeues(t *testing.T) {
+func TestListOutlastsMorePausesThanPatienceWouldCover(t *testing.T) {
 	for _, status := range []int{http.StatusOK, http.StatusNotFound} {
 		synctest.Test(t, func(t *testing.T) {
 			var hits atomic.Int32
@@ -129,7 +141,7 @@ func TestPauseBeyondPatienceIsReportedWithItsEnd(t *testing.T) {
 			t.Errorf("%d hits in %v, want 1 and no long wait", hits.Load(), took)
 		}
 		for _, r := range results {
-			if !strings.Contains(r.Error, "-patience") || r.RetryAt.Sub(start) < 30*time.Minute {
+			if r.Status != 429 && !strings.Contains(r.Error, "-patience") || r.RetryAt.Sub(start) < 30*time.Minute {
 				t.Errorf("got %+v, want a failure with the pause's end", r)
 			}
 		}
@@ -143,7 +155,7 @@ func TestURLThatIsAlwaysThrottledIsGivenUp(t *testing.T) {
 			hits.Add(1)
 			throttle(w, "1")
 		})
-		if r := results[0]; r.Status != 429 || r.Requeues != maxRequeues || hits.Load() > 5+maxRequeues {
+		if r := results[0]; r.Status != 429 || r.Requeues != 4 || hits.Load() != 5 {
 			t.Errorf("got %+v after %d hits, want a 429 and one hit for each requeue", r, hits.Load())
 		}
 	})
@@ -216,6 +228,84 @@ func TestInterruptAccountsForEveryURL(t *testing.T) {
 		n := int(served.Load())
 		if want := (tally{fetched: n, interrupted: 60 - n}); n < 2 || count != want || time.Since(start) != stopAt {
 			t.Errorf("%v after %v, want %v after %v", count, time.Since(start), want, stopAt)
+		}
+	})
+}
+
+func TestResultTellsWhereThePageWasAndItsBodyIsSaved(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := filepath.Join(t.TempDir(), "pages")
+		list := "http://a.test/old\nhttp://a.test/missing\nhttp://a.test/huge\nhttp://a.test/../../odd\n"
+		results, _ := crawlList(t.Context(), t, list, func(w http.ResponseWriter, r *http.Request) {
+			switch r.URL.Path {
+			case "/old":
+				http.Redirect(w, r, "http://b.test/new", http.StatusFound)
+			case "/new":
+				time.Sleep(250 * time.Millisecond)
+				w.Header().Set("Content-Type", "text/html; charset=utf-8")
+				_, _ = io.WriteString(w, "<p>Hello")
+			case "/huge":
+				_, _ = w.Write(make([]byte, 32<<20+1))
+			case "/missing":
+				http.NotFound(w, r)
+			default:
+				w.Header().Set("Content-Type", "../../html")
+			}
+		}, "-out", dir)
+		page := results[0]
+		if saved, _ := os.ReadFile(page.File); page.FinalURL != "http://b.test/new" || page.Type != "text/html" || page.Seconds != 0.25 ||
+			string(saved) != "<p>Hello" || filepath.Ext(page.File) != ".html" {
+			t.Errorf("got %+v, and the file holds %q", page, saved)
+		}
+		if huge := results[2]; !strings.Contains(huge.Error, "too large") || huge.File != "" || results[1].File != "" {
+			t.Errorf("got %+v, want no file for a failure", results)
+		}
+		if files, _ := os.ReadDir(dir); len(files) != 2 || filepath.Dir(results[3].File) != dir {
+			t.Errorf("the folder holds %v, and the last result is %+v", files, results[3])
+		}
+	})
+}
+
+func TestBodyThatCannotBeSavedStopsTheCrawl(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := filepath.Join(t.TempDir(), "pages")
+		client := &http.Client{Transport: inMemory(func(http.ResponseWriter, *http.Request) { _ = os.Remove(dir) })}
+		rep := newReport(io.Discard, io.Discard, io.Discard)
+		defer rep.end()
+		err := crawl(t.Context(), client, options{file: "-", out: dir}, strings.NewReader(pages("a.test", 3)), rep)
+		if err == nil || !strings.Contains(err.Error(), "give -out a folder") {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestRepeatedURLIsFetchedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var hits atomic.Int32
+		list := "http://a.test/\nhttp://A.test\nhttp://a.test/#top\nhttp://a.test/?page=2\nhttp://a.test/\n"
+		_, count := crawlList(t.Context(), t, list, func(http.ResponseWriter, *http.Request) { hits.Add(1) })
+		if want := (tally{fetched: 2, repeated: 3}); count != want || hits.Load() != 2 {
+			t.Errorf("%v after %d hits, want %v", count, hits.Load(), want)
+		}
+	})
+}
+
+func TestCrawlStartsOnTheFirstLineAndShowsProgress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in, typed := io.Pipe()
+		defer func() { _ = typed.Close() }()
+		go func() { _, _ = io.WriteString(typed, pages("a.test", 3)) }()
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(2500*time.Millisecond, cancel)
+		client := polite.Must(polite.NewTransport(inMemory(func(http.ResponseWriter, *http.Request) {}), polite.Config{Default: polite.Policy{Rate: 0.1}})).Client()
+		var screen strings.Builder
+		rep := newReport(io.Discard, io.Discard, &screen)
+		err := crawl(ctx, client, options{file: "-"}, in, rep)
+		if count := rep.end(); err != nil || count != (tally{fetched: 1, interrupted: 2}) {
+			t.Errorf("got %v, %v", count, err)
+		}
+		if got := screen.String(); !strings.Contains(got, eraseLine+"1 fetched, 0 failed, 2 to go, 2s"+eraseLine) || !strings.HasSuffix(got, eraseLine) {
+			t.Errorf("the terminal got %q", got)
 		}
 	})
 }

@@ -40,6 +40,14 @@ func once(client *http.Client) fetcher {
 	}
 }
 
+func get(ctx context.Context, client *http.Client, url string) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return nil, err
+	}
+	return client.Do(req)
+}
+
 // naively is the loop that gets programs banned.
 func naively(client *http.Client) fetcher {
 	return func(ctx context.Context, url string) bool {
@@ -47,7 +55,10 @@ func naively(client *http.Client) fetcher {
 			if once(client)(ctx, url) {
 				return true
 			}
-			sleep(ctx, naiveSleep)
+			select {
+			case <-time.After(naiveSleep):
+			case <-ctx.Done():
+			}
 		}
 		return false
 	}

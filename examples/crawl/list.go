@@ -1,105 +1,123 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
-	"encoding/binary"
+	"cmp"
+	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
-	"net/url"
+	"net/http"
 	"os"
 	"regexp"
 	"strings"
+	"time"
 	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
-	maxListBytes = 64 << 20 // the list is held in memory
 	maxURLBytes  = 16 << 10 // twice what most servers take
+	maxLineBytes = 1 << 20
 )
 
-// A target is one URL of the list.
-type target struct {
-	line int
-	url  *url.URL
+// A list is a file of URLs.
+type list struct {
+	name   string
+	in     io.ReadCloser
+	report *report
+	err    error // why it is unusable, once it has been read
 }
 
-// readList reads the URLs in the named file, or in stdin if the name is "-".
-// A line that is no URL gets an error in bad, and the rest go on.
-func readList(name string, stdin io.Reader) (targets []target, bad []error, err error) {
+// openList opens the named file, or stdin if the name is "-".
+func openList(ctx context.Context, name string, stdin io.Reader, rep *report) (*list, error) {
 	if strings.Contains(name, "://") {
-		return nil, nil, errors.New("got a URL where a file of URLs belongs; try: echo URL | crawl -")
+		return nil, errors.New("got a URL where a file of URLs belongs; try: echo URL | crawl -")
 	}
-	in := stdin
+	source := io.NopCloser(stdin)
 	if name == "-" {
 		name = "standard input"
+	} else if file, err := os.Open(name); err != nil {
+		return nil, err
+	} else if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+		return &list{name: name, in: file, report: rep}, nil
 	} else {
-		file, err := os.Open(name)
-		if err != nil {
-			return nil, nil, err
-		}
-		defer func() { _ = file.Close() }()
-		in = file
+		source = file
 	}
-	text, err := readText(in)
-	if err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", name, err)
-	}
-
-	n := 0
-	for line := range strings.Lines(text) {
-		n++
-		if line = stripLine(line); line == "" {
-			continue
-		}
-		if u, err := parseURL(line); err != nil {
-			bad = append(bad, fmt.Errorf("%s, line %d: %w", name, n, err))
-		} else {
-			targets = append(targets, target{n, u})
-		}
-	}
-	if len(targets) == 0 {
-		return nil, bad, fmt.Errorf("%s has no URLs; write one a line", name)
-	}
-	return targets, bad, nil
+	// A pipe or a terminal may never end by itself, so it is cut off soon after ctx ends.
+	in, out := io.Pipe()
+	context.AfterFunc(ctx, func() { time.AfterFunc(200*time.Millisecond, func() { _ = out.Close() }) })
+	go func() {
+		_, err := io.Copy(out, source)
+		out.CloseWithError(errors.Join(err, source.Close()))
+	}()
+	return &list{name: name, in: in, report: rep}, nil
 }
 
-// readText returns all of r as UTF-8 with "\n" line ends.
-func readText(r io.Reader) (string, error) {
-	data, err := io.ReadAll(io.LimitReader(r, maxListBytes+1))
-	if err != nil {
-		return "", err
+// all yields each URL once, with the number of its line. A line that is no URL is reported, and the rest go on.
+func (l *list) all(yield func(int, *http.Request) bool) {
+	lines := bufio.NewScanner(transform.NewReader(l.in, encoding.BOMOverride(transform.Nop)))
+	lines.Buffer(nil, maxLineBytes)
+	lines.Split(scanLines)
+	seen, warned := map[[sha256.Size]byte]bool{}, false
+	for n := 1; lines.Scan(); n++ {
+		line := stripLine(lines.Text())
+		switch req, err := parseLine(line); {
+		case line == "":
+		case strings.Contains(line, "\x00"):
+			l.err = errors.New("neither UTF-8 nor UTF-16 with a byte order mark; save it as UTF-8 text")
+			return
+		case err != nil:
+			l.report.bad.Add(1)
+			l.report.warn(l.name, n, err.Error())
+		case seen[identity(req)]:
+			l.report.repeated.Add(1)
+		default:
+			if !warned && line[0] != '"' && strings.ContainsAny(line, ",;|") {
+				warned = true
+				l.report.warn(l.name, n, "a , ; or | is taken as part of the URL, here and below; if it starts another column, remove that")
+			}
+			seen[identity(req)] = true
+			if !yield(n, req) {
+				return
+			}
+		}
 	}
-	if len(data) > maxListBytes {
-		return "", fmt.Errorf("over %d MiB; split it", maxListBytes>>20)
+	if l.err = lines.Err(); errors.Is(l.err, bufio.ErrTooLong) {
+		l.err = fmt.Errorf("a line is over %d MiB; write one URL a line", maxLineBytes>>20)
+	} else if l.err == nil && len(seen) == 0 {
+		l.err = errors.New("has no URLs; write one a line")
 	}
-	var text string
-	switch even := len(data)%2 == 0; {
-	case even && bytes.HasPrefix(data, []byte{0xFF, 0xFE}): // as Windows PowerShell writes
-		text = decodeUTF16(data, binary.LittleEndian)
-	case even && bytes.HasPrefix(data, []byte{0xFE, 0xFF}):
-		text = decodeUTF16(data, binary.BigEndian)
-	default:
-		text = string(data)
-	}
-	if strings.Contains(text, "\x00") {
-		return "", errors.New("neither UTF-8 nor UTF-16 with a byte order mark; save it as UTF-8 text")
-	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), nil
 }
 
-func decodeUTF16(data []byte, order binary.ByteOrder) string {
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
+// scanLines is [bufio.ScanLines] for which a lone CR ends a line too.
+func scanLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	if i := bytes.IndexAny(data, "\r\n"); i >= 0 && i+1 < len(data) && data[i] == '\r' && data[i+1] != '\n' {
+		return i + 1, data[:i], nil
 	}
-	return string(utf16.Decode(units))
+	return bufio.ScanLines(data, atEOF)
 }
 
-// A # in the middle of a word starts a URL's fragment, not a comment.
-var comment = regexp.MustCompile(`(^|\s)#`)
+// identity is the same for the spellings of a URL that differ only in the case of the host, or in the fragment.
+func identity(req *http.Request) [sha256.Size]byte {
+	u := *req.URL
+	u.Host, u.Path, u.Fragment = strings.ToLower(u.Host), cmp.Or(u.Path, "/"), ""
+	return sha256.Sum256([]byte(u.String()))
+}
+
+var (
+	// A # in the middle of a word starts a URL's fragment, not a comment.
+	comment = regexp.MustCompile(`(^|\s)#`)
+	// A URL may have a separator. It is taken for the start of a column if it stands before the
+	// path or at the end, or before a title, a quotation, a space or another URL.
+	column = regexp.MustCompile(`^(\w+://)?[^/?#@]*[,;|][^/@]*(/|$)|[,;|]($|["\s]|\p{Lu}\p{Ll}|https?://)`)
+	quoted = regexp.MustCompile(`^"([^"]*)"$`)
+)
 
 // stripLine removes the comment, and the spaces and invisible marks (such as
 // a BOM) around what is left.
@@ -112,23 +130,28 @@ func stripLine(line string) string {
 	return strings.TrimRightFunc(line, blank)
 }
 
-// parseURL never quotes s in an error, nor passes on those of [url.Parse],
+// parseLine never quotes s in an error, nor passes on those of [url.Parse],
 // which do: there is no telling where the password is in a broken URL.
-func parseURL(s string) (*url.URL, error) {
+func parseLine(s string) (*http.Request, error) {
 	switch {
 	case len(s) > maxURLBytes:
 		return nil, fmt.Errorf("over %d KiB; write one URL a line", maxURLBytes>>10)
 	case strings.ContainsRune(s, utf8.RuneError):
 		return nil, errors.New("not valid UTF-8; save the file as UTF-8")
-	case strings.ContainsFunc(s, unicode.IsSpace):
-		return nil, errors.New("has a space; write one URL a line, with %20 for a space")
+	case quoted.MatchString(s):
+		s = s[1 : len(s)-1]
+	case column.MatchString(s):
+		return nil, errors.New(`holds more than a URL, in columns split by , ; or |; keep only the URLs, and put one that has such a sign in "quotes"`)
 	}
-	u, err := url.Parse(s)
+	if strings.ContainsFunc(s, unicode.IsSpace) {
+		return nil, errors.New("has a space or a tab, so it holds more than a URL; write one URL a line, with %20 for a space")
+	}
+	req, err := http.NewRequest(http.MethodGet, s, nil)
 	switch {
 	case err != nil:
 		return nil, errors.New("not a valid URL; check its scheme, host, port and % escapes")
-	case u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
+	case req.URL.Scheme != "http" && req.URL.Scheme != "https" || req.URL.Hostname() == "":
 		return nil, errors.New("must start with http:// or https:// and a host")
 	}
-	return u, nil
+	return req, nil
 }

@@ -26,7 +26,7 @@ const usage = `Usage:
   crawl                compare polite with a naive retry loop on local sites
   crawl [flags] FILE   fetch the URLs in FILE, one a line (- is standard input)
 
-Each URL gets one JSON line on standard output, also after Ctrl-C.
+Each URL is fetched once, and gets one JSON line on standard output, also after Ctrl-C.
 A summary by host follows on standard error.
 Exit status: 0 all fetched or disallowed by robots.txt; 1 a URL failed or a line
 was bad; 2 unusable flags, input or output; 130 interrupted.
@@ -76,8 +76,6 @@ func runDemo(ctx context.Context, stdout io.Writer, logger *log.Logger) int {
 }
 
 func runList(ctx context.Context, opts options, stdin io.Reader, stdout io.Writer, logger *log.Logger) int {
-	ctx, stopWatching := context.WithCancel(ctx)
-	defer stopWatching()
 	transport, err := newTransport(nil, opts)
 	if err != nil {
 		logger.Print(err)
@@ -91,28 +89,19 @@ func runList(ctx context.Context, opts options, stdin io.Reader, stdout io.Write
 	}
 	defer stopDebug()
 
-	targets, bad, err := readList(opts.file, stdin)
-	for _, err := range bad {
-		logger.Print(err)
-	}
-	if err != nil {
-		logger.Print(err)
-		return exitUnusable
-	}
-
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	results := newCrawler(transport.Client(), opts).crawl(ctx, targets)
-	count, err := report(results, len(targets), stdout, terminal(logger.Writer()))
+	rep := newReport(stdout, logger.Writer(), terminal(logger.Writer()))
+	err = crawl(ctx, transport.Client(), opts, stdin, rep)
+	count := rep.end()
 	if err != nil {
-		logger.Printf("writing results: %v", err)
+		logger.Print(err)
 		return exitUnusable
 	}
-	count.bad = len(bad)
 	_, _ = io.WriteString(logger.Writer(), summary(transport.Stats()))
 	logger.Print(count)
 	switch {
-	case count.interrupted > 0:
+	case ctx.Err() != nil:
 		return exitInterrupted
 	case count.failed > 0 || count.bad > 0:
 		return exitIncomplete
@@ -130,6 +119,7 @@ func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
 
 type options struct {
 	file        string
+	out         string
 	policy      string
 	debug       string
 	rate        float64
@@ -147,6 +137,7 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 	flags.StringVar(&o.userAgent, "user-agent", "polite-crawl/1.0", "User-Agent header; say how to reach you")
 	flags.IntVar(&o.workers, "workers", 100, "most requests in flight to all hosts together")
 	flags.DurationVar(&o.patience, "patience", 2*time.Minute, "how long to wait for a host that is paused or down")
+	flags.StringVar(&o.out, "out", "", "save the bodies in `DIR`")
 	flags.StringVar(&o.policy, "policy", "", "policy `FILE`, in YAML or JSON, that applies over the flags")
 	flags.StringVar(&o.debug, "debug", "", "serve a live status page at `ADDR`, on loopback unless it names a host")
 
@@ -181,8 +172,5 @@ func (o options) config() polite.Config {
 	p.Jitter = jitterFor(p.Rate)
 	// The limit for a domain must leave one host its whole rate.
 	p.Limits[0].Max = max(p.Limits[0].Max, int64(math.Ceil(min(o.rate, math.MaxInt32))))
-	// A call that waits inside the client keeps a worker busy. Longer
-	// waits come back as RetryAt, and the crawler sits them out without one.
-	p.MaxWait, p.Breaker.Wait = 5*time.Second, 5*time.Second
-	return polite.Config{Default: p}
+	return polite.Config{Default: p, OnEvent: noteEvent}
 }

@@ -16,7 +16,10 @@ func command(ctx context.Context, stdin string, args ...string) (code int, stdou
 	return code, out.String(), errs.String()
 }
 
-var summaryTable = regexp.MustCompile(`(?m)^host +requests.*\n.*\n`)
+var (
+	summaryTable = regexp.MustCompile(`(?m)^host +requests.*\n.*\n`)
+	seconds      = regexp.MustCompile(`,"seconds":[\d.]+`)
+)
 
 func TestCommandPrintsResultsAndExitStatus(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -43,12 +46,12 @@ func TestCommandPrintsResultsAndExitStatus(t *testing.T) {
 	}{
 		{
 			t.Context(), "http://me:secret@HOST/?a&b",
-			`{"line":1,"url":"http://xxxxx@HOST/?a&b","status":200,"bytes":5}`,
+			`{"line":1,"url":"http://xxxxx@HOST/?a&b","final_url":"http://xxxxx@HOST/?a&b","status":200,"type":"text/plain","bytes":5}`,
 			"crawl: 1 fetched, 0 failed", exitOK,
 		},
 		{
 			t.Context(), "http://HOST/",
-			`{"line":1,"url":"http://HOST/","status":401}`,
+			`{"line":1,"url":"http://HOST/","final_url":"http://HOST/","status":401}`,
 			"crawl: 0 fetched, 1 failed", exitIncomplete,
 		},
 		{
@@ -63,7 +66,7 @@ func TestCommandPrintsResultsAndExitStatus(t *testing.T) {
 		},
 		{
 			t.Context(), "oops\nhttp://me:secret@HOST/",
-			`{"line":2,"url":"http://xxxxx@HOST/","status":200,"bytes":5}`,
+			`{"line":2,"url":"http://xxxxx@HOST/","final_url":"http://xxxxx@HOST/","status":200,"type":"text/plain","bytes":5}`,
 			"crawl: standard input, line 1: must start with http:// or https:// and a host\n" +
 				"crawl: 1 fetched, 0 failed, 1 skipped as bad", exitIncomplete,
 		},
@@ -79,7 +82,7 @@ func TestCommandPrintsResultsAndExitStatus(t *testing.T) {
 			t.Errorf("%q: no summary of the host in\n%s", c.list, stderr)
 		}
 		stderr = strings.Replace(stderr, table, "", 1)
-		if stdout = strings.ReplaceAll(stdout, host, "HOST"); code != c.code || stdout != c.stdout+"\n" || stderr != c.stderr+"\n" {
+		if stdout = strings.ReplaceAll(seconds.ReplaceAllString(stdout, ""), host, "HOST"); code != c.code || stdout != c.stdout+"\n" || stderr != c.stderr+"\n" {
 			t.Errorf("%q: got status %d and\n%s%swant status %d and\n%s\n%s", c.list, code, stdout, stderr, c.code, c.stdout, c.stderr)
 		}
 	}
@@ -94,6 +97,7 @@ func TestUnusableArgumentsNameTheCause(t *testing.T) {
 		"-patience -1s -":         "-patience must not be negative",
 		"-user-agent= -":          "-user-agent must not be empty",
 		"-debug 99999 -":          "-debug needs a free port",
+		"-out main.go/pages -":    "-out needs a folder",
 		"-speed 2 -":              "-speed",
 		"-rate 2":                 "give one file",
 		"urls.txt -rate 2":        "after the flags",

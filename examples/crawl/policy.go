@@ -20,6 +20,7 @@ func newTransport(base http.RoundTripper, o options) (*polite.Transport, error) 
 		return nil, err
 	}
 	flags, d := o.config().Default, &cfg.Default
+	cfg.OnEvent = noteEvent
 	for key, p := range cfg.Hosts {
 		if d.Jitter == 0 {
 			p.Jitter = cmp.Or(p.Jitter, jitterFor(p.Rate))
@@ -30,7 +31,7 @@ func newTransport(base http.RoundTripper, o options) (*polite.Transport, error) 
 	d.Jitter = cmp.Or(d.Jitter, jitterFor(d.Rate))
 	d.Concurrency = cmp.Or(d.Concurrency, flags.Concurrency)
 	d.UserAgent, d.Robots = cmp.Or(d.UserAgent, flags.UserAgent), cmp.Or(d.Robots, flags.Robots)
-	d.MaxWait, d.MaxPause = cmp.Or(d.MaxWait, flags.MaxWait), cmp.Or(d.MaxPause, flags.MaxPause)
+	d.MaxBody, d.MaxPause = cmp.Or(d.MaxBody, flags.MaxBody), cmp.Or(d.MaxPause, flags.MaxPause)
 	d.Retry.BaseDelay, d.Timeout = cmp.Or(d.Retry.BaseDelay, flags.Retry.BaseDelay), cmp.Or(d.Timeout, flags.Timeout)
 	d.Breaker, d.Blocked = cmp.Or(d.Breaker, flags.Breaker), cmp.Or(d.Blocked, flags.Blocked)
 	d.AutoConcurrency, d.Limits = cmp.Or(d.AutoConcurrency, flags.AutoConcurrency), withDomainLimit(d.Limits, flags.Limits)

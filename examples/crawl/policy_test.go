@@ -31,11 +31,7 @@ func TestPolicyFileAppliesOverTheFlags(t *testing.T) {
 		server := testserver.New(testserver.Always(testserver.Reply{Body: "User-agent: bot\nDisallow: /99"}))
 		opts := polite.Must(parseFlags([]string{"-policy", path, "-rate", "0.5", "-user-agent", "bot/1", "-"}, io.Discard))
 		transport := polite.Must(newTransport(server, opts))
-		targets, _, _ := readList("-", strings.NewReader(pages("a.test", 100)+pages("b.test", 100)))
-		var count tally
-		for r := range newCrawler(transport.Client(), opts).crawl(t.Context(), targets) {
-			count.add(r)
-		}
+		_, count := crawlWith(t.Context(), t, transport.Client(), opts, pages("a.test", 100)+pages("b.test", 100))
 		if want := (tally{fetched: 198, disallowed: 2}); count != want {
 			t.Errorf("%v, want %v", count, want)
 		}
@@ -75,7 +71,7 @@ func TestHostsOfOneDomainShareALimit(t *testing.T) {
 		}
 		transport := polite.Must(newTransport(nil, polite.Must(parseFlags(args, io.Discard))))
 		p := transport.PolicyFor(httptest.NewRequest(http.MethodGet, "http://www.a.test/", nil))
-		if got := fmt.Sprint(p.Limits); got != c.want || p.AutoConcurrency != polite.On {
+		if got := fmt.Sprint(p.Limits); got != c.want || p.AutoConcurrency != polite.On || p.MaxBody != 32<<20 {
 			t.Errorf("%+v: got %s, and AutoConcurrency %v", c, got, p.AutoConcurrency)
 		}
 	}
