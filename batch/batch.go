@@ -5,7 +5,7 @@
 // that waits, for its turn, a pause, a retry or the host of a redirect, holds no worker and no goroutine.
 //
 // Pacing, retries and what may be repeated stay with the client's policy. With a client that
-// has no polite transport in it, Run is a plain pool of workers.
+// has no polite transport in it, Run is a pool of workers in which the hosts take turns.
 package batch
 
 import (

@@ -161,9 +161,10 @@ func TestRetriesKeepThePolicysBackoffAndCeilingWithoutAWorker(t *testing.T) {
 func TestWaitsAreNoRefusalsInEvents(t *testing.T) {
 	var done, refused atomic.Int32
 	count := func(_ context.Context, e polite.Event) {
-		if e.Kind == polite.EventDone {
+		switch e.Kind {
+		case polite.EventDone:
 			done.Add(1)
-		} else if e.Kind == polite.EventRefused {
+		case polite.EventRefused:
 			refused.Add(1)
 		}
 	}
