@@ -24,6 +24,7 @@ type call struct {
 
 	price  price
 	quotas [1]hint.Named // room for those of the latest response
+	turn   *callTurn     // nil unless it comes from a batch
 	binding
 	log callLog
 
