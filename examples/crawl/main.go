@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/polite/polite"
+	"github.com/polite/polite/filestore"
 )
 
 const usage = `Usage:
@@ -76,6 +77,15 @@ func runDemo(ctx context.Context, stdout io.Writer, logger *log.Logger) int {
 }
 
 func runList(ctx context.Context, opts options, stdin io.Reader, stdout io.Writer, logger *log.Logger) int {
+	if opts.state != "" {
+		store, err := filestore.Open(opts.state)
+		if err != nil {
+			logger.Print(err)
+			return exitUnusable
+		}
+		defer store.Close()
+		opts.store = store
+	}
 	transport, err := newTransport(nil, opts)
 	if err != nil {
 		logger.Print(err)
@@ -122,6 +132,8 @@ type options struct {
 	out         string
 	policy      string
 	debug       string
+	state       string
+	store       polite.Store // opened from state
 	rate        float64
 	concurrency int
 	userAgent   string
@@ -138,6 +150,7 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 	flags.IntVar(&o.workers, "workers", 100, "most requests in flight to all hosts together")
 	flags.DurationVar(&o.patience, "patience", 2*time.Minute, "how long to wait for a host that is paused or down")
 	flags.StringVar(&o.out, "out", "", "save the bodies in `DIR`")
+	flags.StringVar(&o.state, "state", "", "keep pauses, bans and learned limits in `FILE`, for later runs and those alongside")
 	flags.StringVar(&o.policy, "policy", "", "policy `FILE`, in YAML or JSON, that applies over the flags")
 	flags.StringVar(&o.debug, "debug", "", "serve a live status page at `ADDR`, on loopback unless it names a host")
 
@@ -172,5 +185,5 @@ func (o options) config() polite.Config {
 	p.Jitter = jitterFor(p.Rate)
 	// The limit for a domain must leave one host its whole rate.
 	p.Limits[0].Max = max(p.Limits[0].Max, int64(math.Ceil(min(o.rate, math.MaxInt32))))
-	return polite.Config{Default: p, OnEvent: noteEvent}
+	return polite.Config{Default: p, OnEvent: noteEvent, Store: o.store}
 }

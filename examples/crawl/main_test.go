@@ -5,8 +5,11 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 )
 
@@ -108,5 +111,30 @@ func TestUnusableArgumentsNameTheCause(t *testing.T) {
 		if code != exitUnusable || stdout != "" || !strings.Contains(stderr, want) || strings.Contains(stderr, "secret") {
 			t.Errorf("%s: got status %d, %q, %q, want %q", args, code, stdout, stderr, want)
 		}
+	}
+}
+
+func TestStateKeepsAPauseForTheNextRun(t *testing.T) {
+	var pages atomic.Int64
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/robots.txt" {
+			pages.Add(1)
+			w.Header().Set("Retry-After", "3600")
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+	}))
+	defer server.Close()
+	state, policy := filepath.Join(t.TempDir(), "limits.db"), filepath.Join(t.TempDir(), "policy.yaml")
+	if err := os.WriteFile(policy, []byte("default: {rate: 100/s}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, flag := range []string{"-rate=100", "-rate=100", "-policy=" + policy} {
+		code, stdout, _ := command(t.Context(), server.URL+"/page", flag, "-state", state, "-")
+		if code != exitIncomplete || !strings.Contains(stdout, "retry_at") || pages.Load() != 1 {
+			t.Errorf("%s: exit status %d after %d requests in all: %s", flag, code, pages.Load(), stdout)
+		}
+	}
+	if code, _, stderr := command(t.Context(), server.URL, "-state", policy, "-"); code != exitUnusable || !strings.Contains(stderr, "not one of polite's limits") {
+		t.Errorf("with a file of another kind: exit status %d: %s", code, stderr)
 	}
 }

@@ -20,7 +20,7 @@ func newTransport(base http.RoundTripper, o options) (*polite.Transport, error) 
 		return nil, err
 	}
 	flags, d := o.config().Default, &cfg.Default
-	cfg.OnEvent = noteEvent
+	cfg.OnEvent, cfg.Store = noteEvent, o.store
 	for key, p := range cfg.Hosts {
 		if d.Jitter == 0 {
 			p.Jitter = cmp.Or(p.Jitter, jitterFor(p.Rate))
