@@ -5,9 +5,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/polite/polite/internal/testprog"
 )
 
 // A fleetRun is one scenario's Redis, host and workers.
@@ -19,14 +22,23 @@ type fleetRun struct {
 	slow    []string // see slowf
 }
 
+// fleetMachine is shared by first runs, and held alone by later ones.
+var fleetMachine sync.RWMutex
+
 // fleetPlay runs a scenario. Nothing keeps a pace without a core to run on, so
 // a run that was only too slow, on a machine that was seen to be overloaded, is
-// made anew. The last run has no such excuse, and a limit exceeded never has.
+// made anew, and alone. The last run has no such excuse, and a limit exceeded never has.
 func fleetPlay(t *testing.T, name string, start func(*testing.T) fleetNodes, scenario func(*fleetRun)) {
 	const runs, overloaded = 4, 0.01
 	for run, again := 1, true; again; run++ {
 		again = false
 		t.Run(name, func(t *testing.T) {
+			lock := fleetMachine.RLocker()
+			if run > 1 {
+				lock = &fleetMachine
+			}
+			lock.Lock()
+			t.Cleanup(lock.Unlock)
 			f := &fleetRun{T: t, nodes: start(t), host: fleetServe(t)}
 			stalled := fleetStalls(t)
 			scenario(f)
@@ -106,7 +118,7 @@ func (f *fleetRun) wantPace(who string, requests int, span time.Duration, least 
 	f.Helper()
 	pace := float64(requests) / span.Seconds()
 	f.Logf("%s: %.1f requests a second", who, pace)
-	if pace < least {
+	if pace < least && !testprog.IsRace() {
 		f.slowf("%s: %.1f requests a second, want at least %.1f", who, pace, least)
 	}
 }

@@ -48,6 +48,7 @@ func family() (servers []limited) {
 }
 
 func TestLimitsAreLearnedAcrossAFamilyOfServers(t *testing.T) {
+	testprog.SkipUnderRace(t)
 	var paces []float64
 	for i, s := range family() {
 		for j, tell := range []bool{true, false} {

@@ -89,16 +89,13 @@ func (s simulated) run(t *testing.T) (got score) {
 
 // The controller was tuned on seeds below 1,000. A median needs the whole set, which is too slow under the race detector.
 func TestCapacityIsFoundOnSimulatedServers(t *testing.T) {
+	testprog.SkipUnderRace(t)
 	const size, sample = 120, 24
 	for name, first := range map[string]uint64{"tuned on": 0, "held out": 1008} {
 		t.Run(name, func(t *testing.T) {
 			var paces, refusals []float64
 			for seed := first; seed < first+size; seed++ {
-				judged := seed < first+sample || testprog.IsLong()
-				if !judged && testprog.IsRace() {
-					return
-				}
-				got := judge(t, seed, judged)
+				got := judge(t, seed, seed < first+sample || testprog.IsLong())
 				paces, refusals = append(paces, got.pace), append(refusals, got.refused)
 			}
 			slices.Sort(paces)
@@ -151,6 +148,7 @@ func servedRate(t *testing.T, p polite.Policy, callers int, length time.Duration
 var refusals = []testserver.Capacity{{Status: 429}, {Status: 429, Tell: true}, {Status: 503}, {Status: 503, Tell: true}}
 
 func TestHostThatBansIsUsedNearItsLimit(t *testing.T) {
+	testprog.SkipUnderRace(t)
 	for _, c := range refusals {
 		for name, limit := range map[string]func() testserver.Limit{
 			"bucket, 30s":            func() testserver.Limit { return testserver.TokenBucket(10, 10).Banning(30*Sec, false) },
@@ -184,6 +182,7 @@ func jobRate(t *testing.T, p polite.Policy, callers, calls int, h testserver.Han
 }
 
 func TestRandomRefusalsDoNoHarm(t *testing.T) {
+	testprog.SkipUnderRace(t)
 	for _, c := range refusals {
 		for _, share := range []float64{0.01, 0.05, 0.2} {
 			for callers, rtt := range map[int]time.Duration{1: 50 * Ms, 16: RTT, 64: 300 * Ms} {
