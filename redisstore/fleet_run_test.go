@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/polite/polite/internal/testprog"
 )
 
 // A fleetRun is one scenario's Redis, host and workers.
@@ -118,7 +116,7 @@ func (f *fleetRun) wantPace(who string, requests int, span time.Duration, least 
 	f.Helper()
 	pace := float64(requests) / span.Seconds()
 	f.Logf("%s: %.1f requests a second", who, pace)
-	if pace < least && !testprog.IsRace() {
+	if pace < least {
 		f.slowf("%s: %.1f requests a second, want at least %.1f", who, pace, least)
 	}
 }

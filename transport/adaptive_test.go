@@ -48,7 +48,6 @@ func family() (servers []limited) {
 }
 
 func TestLimitsAreLearnedAcrossAFamilyOfServers(t *testing.T) {
-	testprog.SkipUnderRace(t)
 	var paces []float64
 	for i, s := range family() {
 		for j, tell := range []bool{true, false} {

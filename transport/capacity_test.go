@@ -89,13 +89,16 @@ func (s simulated) run(t *testing.T) (got score) {
 
 // The controller was tuned on seeds below 1,000. A median needs the whole set, which is too slow under the race detector.
 func TestCapacityIsFoundOnSimulatedServers(t *testing.T) {
-	testprog.SkipUnderRace(t)
 	const size, sample = 120, 24
 	for name, first := range map[string]uint64{"tuned on": 0, "held out": 1008} {
 		t.Run(name, func(t *testing.T) {
 			var paces, refusals []float64
 			for seed := first; seed < first+size; seed++ {
-				got := judge(t, seed, seed < first+sample || testprog.IsLong())
+				judged := seed < first+sample || testprog.IsLong()
+				if !judged && testprog.IsRace() {
+					return
+				}
+				got := judge(t, seed, judged)
 				paces, refusals = append(paces, got.pace), append(refusals, got.refused)
 			}
 			slices.Sort(paces)
