@@ -1,8 +1,10 @@
 package batch
 
 import (
+	"slices"
 	"time"
 
+	"github.com/polite/polite/internal/admit"
 	"github.com/polite/polite/internal/turn"
 )
 
@@ -13,23 +15,35 @@ type outage struct {
 	forget alarm
 }
 
-// An outageKey names what has an outage: a state of the transport, or only one host, as for its robots.txt.
+// An outageKey names what has an outage: a state of the transport, one of its
+// credentials or buckets, or only one host, as for its robots.txt.
 type outageKey struct {
 	state  string
 	broken bool // only the paths that the state's breaker holds
 	host   string
+	part   *admit.Gate
 }
 
-// outageKeys returns the keys of the outages that would hold a line.
-func outageKeys(l turn.Line) (ofState, ofHost outageKey) {
-	return outageKey{state: l.State, broken: l.Broken}, outageKey{host: l.Host}
+// outageKeys returns the keys of the outages that would hold a line: its state's, its host's, and those of its parts.
+func outageKeys(l turn.Line) []outageKey {
+	keys := []outageKey{{state: l.State, broken: l.Broken}, {host: l.Host}}
+	for _, p := range l.Parts.Parts() {
+		keys = append(keys, outageKey{part: p.Gate()})
+	}
+	return keys
 }
 
 // shut notes a hold by something that refuses everything.
 func (s *schedule) shut(hold *turn.Hold) {
-	key, ofHost := outageKeys(hold.Line)
-	if _, ok := hold.Gate.(turn.Line); ok {
-		key = ofHost
+	keys := outageKeys(hold.Line)
+	key := keys[0]
+	switch gate := hold.Gate.(type) {
+	case turn.Line:
+		key = keys[1]
+	case *admit.Gate:
+		if ofPart := (outageKey{part: gate}); slices.Contains(keys, ofPart) {
+			key = ofPart
+		}
 	}
 	o := s.outages[key]
 	if o == nil {
@@ -41,9 +55,8 @@ func (s *schedule) shut(hold *turn.Hold) {
 
 // shutFor returns for how long the jobs of a line have been refused.
 func (s *schedule) shutFor(l turn.Line) (d time.Duration) {
-	ofState, ofHost := outageKeys(l)
-	for _, o := range [...]*outage{s.outages[ofState], s.outages[ofHost]} {
-		if o != nil {
+	for _, key := range outageKeys(l) {
+		if o := s.outages[key]; o != nil {
 			d = max(d, time.Since(o.began))
 		}
 	}
@@ -52,8 +65,7 @@ func (s *schedule) shutFor(l turn.Line) (d time.Duration) {
 
 // reopen ends the outages of a line, one of whose jobs has been served.
 func (s *schedule) reopen(l turn.Line) {
-	ofState, ofHost := outageKeys(l)
-	for _, key := range [...]outageKey{ofState, ofHost} {
+	for _, key := range outageKeys(l) {
 		if o := s.outages[key]; o != nil {
 			s.unset(&o.forget)
 			delete(s.outages, key)

@@ -33,7 +33,8 @@ func TestEveryRequestIsHandledOnceWhateverHappens(t *testing.T) {
 				reply := OK
 				if luck.Float64() < trouble {
 					reply = pick(luck, Status(500), Status(429), Status(429, "Retry-After", "40"), Reply{Err: ErrReset},
-						Status(302, "Location", "http://h0.a.test/moved"+h.Path))
+						Status(302, "Location", "http://h0.a.test/moved"+h.Path),
+						Status(200, "X-RateLimit-Resource", h.Path[:2], "X-RateLimit-Remaining", pick(luck, "0", "2"), "X-RateLimit-Reset", "20"))
 				}
 				return reply.With("text").After(pick(luck, 0, RTT, 2*Sec))
 			}

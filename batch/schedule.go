@@ -233,14 +233,14 @@ func (s *schedule) release(l *line) {
 	s.review(l)
 }
 
-// answered notes whether the latest attempt for l, in the given state, was served.
-func (s *schedule) answered(l *line, state string, served bool) {
+// answered notes whether the latest attempt for l, which had the given end, was served.
+func (s *schedule) answered(l *line, end *turn.End, served bool) {
 	if !served {
 		l.failures++
 		return
 	}
 	l.failures = 0
-	s.reopen(turn.Line{Host: l.key.Host, State: state, Broken: l.key.Broken})
+	s.reopen(turn.Line{Host: l.key.Host, State: end.State, Broken: l.key.Broken, Parts: end.Parts})
 }
 
 // park puts j in its line, and that in the room for the gate that holds it.

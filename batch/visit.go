@@ -130,7 +130,7 @@ func (v *visit) RoundTrip(req *http.Request) (*http.Response, error) {
 	end := t.Result()
 	served := end.Served || err == nil && !t.Taken()
 	if first && v.line != nil && (served || through.Load()) {
-		r.update(func() { r.schedule.answered(v.line, end.State, served) })
+		r.update(func() { r.schedule.answered(v.line, &end, served) })
 	}
 	switch {
 	case err != nil && end.Hold == nil:

@@ -98,14 +98,19 @@ func (t *callTurn) end(c *call, r *result) bool {
 	if t == nil {
 		return false
 	}
+	q, plan := c.route.firstQueue(), noParts
+	if q != nil {
+		plan = *c.entry(q).lane.plan()
+	}
 	if t.hold == nil {
-		t.Finish(turn.End{Served: r.Kind == verdict.Answered, State: c.state().key})
+		t.Finish(turn.End{Served: r.Kind == verdict.Answered, State: c.state().key, Parts: plan})
 		return false
 	}
 	t.hold.Line = lineOf(c, c.state().key)
+	t.hold.Line.Parts = plan
 	saved := t.progress
 	saved.price, saved.attempts, saved.began = c.price, c.log.attempts, c.log.began
-	if q := c.route.firstQueue(); q != nil {
+	if q != nil {
 		saved.entry = new(c.entry(q).clone())
 		b := &c.queues[q.index].breaker
 		t.hold.Line.Broken = b.For("") != b && b.For(pathOf(c.req)) == b

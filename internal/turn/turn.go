@@ -16,6 +16,7 @@ import (
 
 	"github.com/polite/polite/internal/admit"
 	"github.com/polite/polite/internal/constraint"
+	"github.com/polite/polite/internal/parts"
 )
 
 // ErrPostponed ends a turn that is not the call's last. Only a RoundTripper between the batch and the transport sees it.
@@ -28,6 +29,9 @@ type Line struct {
 	Route        any    // nil until a transport has been asked
 	Free         string // differs with the limits under which the call costs nothing
 	Broken       bool   // its path is held by a breaker that spares other paths
+
+	// Parts has the credential's and the buckets' gates. Answers change it, so only a call's turn shows it, and not an Ask.
+	Parts parts.Plan
 }
 
 // A Ticket is good for one turn of one request. Its exported fields do not change once it is in a context.
@@ -52,8 +56,9 @@ type Ticket struct {
 // An End says how a turn ended: with a hold, or else with a result.
 type End struct {
 	Hold   *Hold
-	Served bool   // the result is an answer that is not worth a retry
-	State  string // that the call with that result was in
+	Served bool       // the result is an answer that is not worth a retry
+	State  string     // that the call with that result was in
+	Parts  parts.Plan // that it passed there
 }
 
 // A Hold says why a call was postponed, and until when.
