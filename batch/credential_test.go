@@ -165,3 +165,28 @@ func TestWaitForACredentialAndARateTakesFewTurns(t *testing.T) {
 		}
 	})
 }
+
+func TestRequestsUnderAQuotaKeepTheListsOrder(t *testing.T) {
+	Play(t, polite.Policy{Concurrency: 1}, byQuotas(), func(r *Rig) {
+		runAll(r, as("ann", pages(2, "a.test/search")), oneWorker) // the bucket is no guess after these
+		list := as("ann", pages(200, "a.test/search"))
+		runAll(r, list, batch.Options{Lookahead: 10})
+		for i, h := range r.Hits()[2:] {
+			if h.Path != list[i].URL.Path {
+				r.Fatalf("%s was sent in the place of %s", h.Path, list[i].URL.Path)
+			}
+		}
+	})
+}
+
+func TestWaitBehindAnotherRequestIsNoRequeue(t *testing.T) {
+	play(t, polite.Policy{}, byQuotas(), func(r *Rig) {
+		requeues := 0
+		for _, out := range runAll(r, slices.Concat(as("ann", pages(50, "a.test/search")), as("bob", pages(2000, "a.test/repos"))), batch.Options{Workers: 8}) {
+			requeues += out.requeues
+		}
+		if requeues > 100 {
+			r.Errorf("%d requeues for 5 pauses", requeues)
+		}
+	})
+}

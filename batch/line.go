@@ -2,6 +2,7 @@ package batch
 
 import (
 	"github.com/polite/polite/internal/admit"
+	"github.com/polite/polite/internal/parts"
 	"github.com/polite/polite/internal/turn"
 )
 
@@ -29,6 +30,9 @@ type host struct {
 }
 
 func (l *line) len() int { return len(l.fresh) + len(l.again) }
+
+// unsorted reports whether l's jobs may belong behind others, in the line of a credential or bucket.
+func (l *line) unsorted() bool { return l.host.lines > 1 && l.key.Parts == parts.Plan{} }
 
 func (l *line) before(other *line) bool {
 	a, b := l.first(0), other.first(0)

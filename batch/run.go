@@ -193,7 +193,7 @@ func (r *run) nextLocked() *visit {
 	}
 	v := &visit{run: r, job: j, line: l}
 	if l != nil {
-		v.shut = r.schedule.shutFor(l.key)
+		v.shut, v.sort = r.schedule.shutFor(l.key), l.unsorted()
 	}
 	return v
 }

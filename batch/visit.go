@@ -22,6 +22,7 @@ type visit struct {
 	job  *job
 	line *line         // that the job came from; may be nil
 	shut time.Duration // for how long that has been refused
+	sort bool          // see [turn.Ticket]
 
 	hold     *turn.Hold
 	replayed int  // hops
@@ -45,7 +46,8 @@ func (v *visit) take() (*turn.Hold, error) {
 		if h.Retry {
 			j.failures++
 		}
-		if h.Retry || h.Shut && !j.requeued {
+		moves := v.line == nil || v.line.key != h.Line // it may then only wait behind others
+		if h.Retry || h.Shut && !j.requeued && !moves {
 			j.requeues++
 			j.requeued = true
 		}
@@ -114,7 +116,7 @@ func (v *visit) RoundTrip(req *http.Request) (*http.Response, error) {
 	j.saved = nil
 	var through atomic.Bool
 	if first && v.line != nil {
-		t.Shut = v.shut
+		t.Shut, t.Sort = v.shut, v.sort
 		t.Passed = func(all bool) {
 			through.Store(all)
 			r.update(func() { r.schedule.passed(j, v.line, all) })

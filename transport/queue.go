@@ -77,6 +77,9 @@ func (q *queue) enter(ctx context.Context, c *call) (e *queueEntry, stop result)
 		if e = c.entry(q); !q.prepare(ctx, c, e, &stop) {
 			return e, stop
 		}
+		if postponed, ok := c.turn.postponeToSort(e); ok {
+			return e, postponed
+		}
 		if ctx.Err() == nil && e.queue().TryEnter(&e.Call) {
 			return e, stop
 		}

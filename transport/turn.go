@@ -143,6 +143,14 @@ func (t *callTurn) prepare(c *call, q *queue, e *queueEntry) {
 	}
 }
 
+// postponeToSort postpones a new call that has parts, if its ticket says so.
+func (t *callTurn) postponeToSort(e *queueEntry) (_ result, ok bool) {
+	if !t.mayPostpone() || !t.Sort || t.resumed() || *e.lane.plan() == noParts {
+		return result{}, false
+	}
+	return t.postpone("", "", turn.Hold{}), true
+}
+
 func (t *callTurn) postpone(cause, limit string, hold turn.Hold) result {
 	t.hold, t.heldBy, t.limit, t.heldAt = &hold, cause, limit, time.Now()
 	return result{err: turn.ErrPostponed, Outcome: verdict.Outcome{Kind: verdict.Refused}}

@@ -37,6 +37,7 @@ type Line struct {
 // A Ticket is good for one turn of one request. Its exported fields do not change once it is in a context.
 type Ticket struct {
 	Ask      bool          // the call is not to be made: the Hold only names its Line
+	Sort     bool          // if the call is new and has Parts, the Hold only names its Line, where older calls may be waiting
 	Saved    any           // from the call's latest Hold
 	Deadline time.Time     // of the whole call, whereas its context's may be of this turn; zero: none
 	Patience time.Duration // the longest wait for anything but the client's own pace
