@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -108,7 +109,7 @@ func (r *result) save(body io.Reader, dir string, u *url.URL) error {
 	if ext := "." + path.Base(r.Type); mime.TypeByExtension(ext) != "" {
 		name += ext
 	}
-	file, err := os.Create(name + ".part")
+	file, err := os.Create(name + "." + rand.Text()[:8] + ".part") // a run alongside may be saving the same URL
 	if err != nil {
 		return err
 	}
