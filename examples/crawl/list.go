@@ -64,15 +64,16 @@ func (l *list) all(yield func(int, *http.Request) bool) {
 	lines := bufio.NewScanner(transform.NewReader(l.in, encoding.BOMOverride(transform.Nop)))
 	lines.Buffer(nil, maxLineBytes)
 	lines.Split(scanLines)
-	seen, warned := map[[sha256.Size]byte]bool{}, false
+	seen, warned, headed := map[[sha256.Size]byte]bool{}, false, false
 	for n := 1; lines.Scan(); n++ {
 		line := stripLine(lines.Text())
-		switch req, err := parseLine(line); {
+		switch req, err := parseLine(line, headed); {
 		case line == "":
 		case strings.Contains(line, "\x00"):
 			l.err = errors.New("neither UTF-8 nor UTF-16 with a byte order mark; save it as UTF-8 text")
 			return
 		case err != nil:
+			headed = headed || len(seen) == 0 && errors.Is(err, errColumns) && !strings.Contains(line, "/")
 			l.report.bad.Add(1)
 			l.report.warn(l.name, n, err.Error())
 		case seen[identity(req)]:
@@ -130,9 +131,12 @@ func stripLine(line string) string {
 	return strings.TrimRightFunc(line, blank)
 }
 
+var errColumns = errors.New(`holds more than a URL, in columns split by , ; or |; keep only the URLs, and put one that has such a sign in "quotes"`)
+
 // parseLine never quotes s in an error, nor passes on those of [url.Parse],
 // which do: there is no telling where the password is in a broken URL.
-func parseLine(s string) (*http.Request, error) {
+// Under a header such as URL,Title, any separator starts a column.
+func parseLine(s string, headed bool) (*http.Request, error) {
 	switch {
 	case len(s) > maxURLBytes:
 		return nil, fmt.Errorf("over %d KiB; write one URL a line", maxURLBytes>>10)
@@ -140,8 +144,8 @@ func parseLine(s string) (*http.Request, error) {
 		return nil, errors.New("not valid UTF-8; save the file as UTF-8")
 	case quoted.MatchString(s):
 		s = s[1 : len(s)-1]
-	case column.MatchString(s):
-		return nil, errors.New(`holds more than a URL, in columns split by , ; or |; keep only the URLs, and put one that has such a sign in "quotes"`)
+	case column.MatchString(s), headed && strings.ContainsAny(s, ",;|"):
+		return nil, errColumns
 	}
 	if strings.ContainsFunc(s, unicode.IsSpace) {
 		return nil, errors.New("has a space or a tab, so it holds more than a URL; write one URL a line, with %20 for a space")

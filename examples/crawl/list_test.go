@@ -100,3 +100,11 @@ func TestSeparatorThatMayBelongToTheURLIsKeptWithOneWarning(t *testing.T) {
 		t.Errorf("got %q, %q, %v, want %q", got, messages, err, want)
 	}
 }
+
+func TestSeparatorUnderAHeaderStartsAColumn(t *testing.T) {
+	got, messages, err := readAll(t, "# export\nURL,Title\nhttp://a.test/a,home\nhttp://a.test/b,2024\nhttp://a.test/c\n\"http://a.test/?ids=1,2\"\n")
+	want := []string{"5 http://a.test/c", "6 http://a.test/?ids=1,2"}
+	if !slices.Equal(got, want) || err != nil || strings.Count(messages, "holds more than a URL") != 3 {
+		t.Errorf("got %q, %q, %v, want %q", got, messages, err, want)
+	}
+}
