@@ -216,6 +216,23 @@ func TestNeighbourThatComesAndGoesDoesNoHarm(t *testing.T) {
 	}
 }
 
+// The neighbour leaves 2 a second at first. A climb that is slow by the time that it leaves never finds the other 18.
+func TestRateThatANeighbourLeavesAtFirstIsNotKept(t *testing.T) {
+	testprog.SkipUnderRace(t)
+	const runs = 100
+	var kept int
+	for range runs {
+		c := testserver.Capacity{Status: 429, RTT: RTT, Limit: testserver.TokenBucket(20, 20).Beside(18, 20*Sec)}
+		if servedRate(t, polite.Policy{}, 16, 2*time.Minute, c.Handler()) < 4 {
+			kept++
+		}
+	}
+	t.Logf("%d of %d runs stayed under 4 a second", kept, runs)
+	if kept > runs/10 {
+		t.Error("want a tenth at most")
+	}
+}
+
 func TestHostThatRefusesEachFirstAttemptDoesNoHarm(t *testing.T) {
 	for _, callers := range []int{1, 16, 50, 200} {
 		for _, rtt := range []time.Duration{RTT, 200 * Ms} {

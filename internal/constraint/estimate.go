@@ -15,6 +15,9 @@ const (
 	spanPerPause   = 20
 	// An estimate gets its whole span once this many attempts have borne it out.
 	fullySettled = 250
+	// A doubtful estimate is tested often for this many seconds, while waves shut the host for less than briefWave.
+	probation, briefWave = 30, 2
+	slowestTested        = 2 // attempts a second, below which such short cycles pass for noise
 
 	// A cycle's mean rate understates a limit that was found late in a steep climb.
 	// The estimate then leans towards the rate reached, by this power of their ratio.
@@ -207,11 +210,21 @@ func (c *controller) nextSpan(f *finding, rate float64) float64 {
 		span *= 1.5
 	} else {
 		least := min(max(1.5*rate, 5), 30) // at a low rate, even a short span takes long
-		span *= min(max(c.history.settled, least)/fullySettled, 1)
+		span *= min(max(c.history.evidence(rate, f.closed), least)/fullySettled, 1)
 	}
 	span = max(span, c.span/3) // or steep climbs and deep cuts would feed each other
 	if c.wave.limit == 0 {     // an unpaced burst gives only a rough estimate
 		span = min(span, max(rate, 4), 100)
 	}
 	return span
+}
+
+// evidence returns the attempts that bear out an estimate. A low rate from a host that took a large burst
+// may be only what a neighbour has left for the moment, so its first attempts count for less.
+// That needs cheap waves.
+func (h *history) evidence(rate, closed float64) float64 {
+	if h.settled >= probation*rate || rate < slowestTested || max(closed, h.longest.Seconds()) >= briefWave {
+		return h.settled
+	}
+	return h.settled * min(rate/min(h.burst/2, startRate), 1)
 }
