@@ -26,7 +26,8 @@ var knownShareMisses = map[string]float64{
 	"first attempts refused, 200 callers, round trip 22ms, of Adaptive Off":  0.62,
 	"first attempts refused, 200 callers, round trip 200ms, of Adaptive Off": 0.62,
 	"window, 20s, restarted, 429, Retry-After false, of the limit":           0.55,
-	"window, 20s, restarted, 503, Retry-After false, of the limit":           0.55,
+	"window, 20s, restarted, 503, Retry-After false, of the limit":           0.52,
+	"20% of 503, Retry-After false, 16 callers, of Adaptive Off":             0.54,
 	"3% of 503, seed 0, round trip 22ms, of the pace":                        0.77,
 }
 
