@@ -19,14 +19,17 @@ type Body struct {
 	req      *http.Request // as it was given
 	source   io.ReadCloser
 	began    time.Duration // when the response came, counted from the timer's start
+	attempts int32
+
+	// The timer's lock guards these, since a read that a hook began may outlast it.
+	kind     verdict.Kind // once judged
 	observer Observer
 	ticket   uint64
-	attempts int32
 
 	sourceClosed, judged atomic.Bool
 }
 
-// An Observer hears once how a body went, on the goroutine that reads or closes it.
+// An Observer hears once how a body went, on the goroutine that reads, closes or observes it.
 type Observer interface{ BodyEnded(End) }
 
 // An End says how a body went.
@@ -66,13 +69,18 @@ func (b *Body) Keep(ctx context.Context, slot Slot, brief bool) bool {
 	return b.timer.keep(ctx, slot, brief)
 }
 
-// Observe has o told how b went, unless b has an observer or has ended.
+// Observe has o told how b went, at once if it has ended. It returns false if b has an observer already.
 func (b *Body) Observe(o Observer, ticket uint64) bool {
-	if b.observer != nil || b.judged.Load() {
-		return false
+	b.timer.mu.Lock()
+	first, ended := b.observer == nil, b.judged.Load()
+	if first {
+		b.observer, b.ticket = o, ticket
 	}
-	b.observer, b.ticket = o, ticket
-	return true
+	b.timer.mu.Unlock()
+	if first && ended {
+		b.tell(o)
+	}
+	return first
 }
 
 func (b *Body) Read(p []byte) (int, error) {
@@ -124,10 +132,21 @@ func (b *Body) timedOut(t *timeoutError) error {
 
 // judge tells the observer before the slot is freed, so that no call slips out before it reacts.
 func (b *Body) judge(k verdict.Kind) {
-	if !b.judged.Load() && !b.judged.Swap(true) && b.observer != nil {
-		b.observer.BodyEnded(End{b.req, int(b.attempts), b.ticket, k})
+	if b.judged.Load() {
+		return
+	}
+	var o Observer
+	b.timer.mu.Lock()
+	if !b.judged.Swap(true) {
+		b.kind, o = k, b.observer
+	}
+	b.timer.mu.Unlock()
+	if o != nil {
+		b.tell(o)
 	}
 }
+
+func (b *Body) tell(o Observer) { o.BodyEnded(End{b.req, int(b.attempts), b.ticket, b.kind}) }
 
 // Close closes the source before it frees the slot, so that the server never sees one too many.
 func (b *Body) Close() error {
