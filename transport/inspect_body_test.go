@@ -57,3 +57,31 @@ func TestBodyMayEndJustAsAHookGivesUpOnIt(t *testing.T) {
 		}
 	})
 }
+
+func TestHookThatPanicsLeavesNoBodyOpen(t *testing.T) {
+	Play(t, polite.Policy{Inspect: func(*http.Response, *polite.Signal) { panic("bug") }}, Always(OK.With("text")), func(r *Rig) {
+		defer func() {
+			got := recover()
+			if open, _ := r.Open(); got != "bug" || open > 0 {
+				r.Errorf("recovered %v, with %d bodies open", got, open)
+			}
+		}()
+		r.Get(Site)
+	})
+}
+
+func TestHookReadsAnErrorInAStreamButDoesNotWaitForItsEnd(t *testing.T) {
+	OverPipes(t, func(rw http.ResponseWriter, req *http.Request) {
+		rw.Header().Set("Content-Type", "text/event-stream")
+		rw.WriteHeader(http.StatusBadRequest)
+		ServeDots(100, Sec)(rw, req)
+	}, func(w *Wire) {
+		var seen []byte
+		began, hook := time.Now(), func(resp *http.Response, _ *polite.Signal) { seen, _ = io.ReadAll(resp.Body) }
+		resp := w.Open(w.Client(polite.Policy{Inspect: hook}), w.Get("/"))
+		if took := time.Since(began); took > 250*Ms || string(seen) != "." {
+			w.Errorf("the hook read %d bytes in %v", len(seen), took)
+		}
+		w.WantNext(resp.Body, "...")
+	})
+}

@@ -14,7 +14,7 @@ import (
 const (
 	// maxBytes is how much of a body a hook may read.
 	maxBytes = 64 << 10
-	// patience is how long it may wait for a good response of unknown length, which may be a stream that does not say so.
+	// patience is how long it may wait for a body of unknown length that may be a stream.
 	patience = 250 * time.Millisecond
 )
 
@@ -23,17 +23,18 @@ var streamMarks = []string{"event-stream", "eventstream", "ndjson", "jsonl", "js
 
 var errStream = errors.New("polite: the body is slow to come and may be a stream, so a hook cannot wait for it")
 
-// At shows resp to look. The body of a stream is shown as empty.
+// At shows resp to look. The body of a good stream is shown as empty.
 func At(resp *http.Response, look func(*http.Response)) {
 	shown := *resp
-	if resp.Body == http.NoBody || isStream(resp) {
+	good, stream := resp.StatusCode < 400, isStream(resp)
+	if resp.Body == http.NoBody || good && stream {
 		shown.Body = http.NoBody
 		look(&shown)
 		return
 	}
 	var seen bytes.Buffer
 	rest := &reader{body: resp.Body}
-	if resp.StatusCode < 400 && resp.ContentLength < 0 {
+	if (good || stream) && resp.ContentLength < 0 {
 		rest.giveUpAt = time.Now().Add(patience)
 	}
 	shown.Body = io.NopCloser(io.TeeReader(io.LimitReader(rest, maxBytes), &seen))
@@ -47,9 +48,6 @@ func At(resp *http.Response, look func(*http.Response)) {
 }
 
 func isStream(resp *http.Response) bool {
-	if resp.StatusCode >= 400 {
-		return false
-	}
 	tunnel := resp.StatusCode == http.StatusSwitchingProtocols || resp.Request != nil && resp.Request.Method == http.MethodConnect
 	kind := strings.ToLower(resp.Header.Get("Content-Type"))
 	return tunnel || slices.ContainsFunc(streamMarks, func(mark string) bool { return strings.Contains(kind, mark) })
