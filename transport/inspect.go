@@ -65,6 +65,9 @@ func inspect(c *call, r *result, quotas hint.Quotas, hook func(*http.Response, *
 		c.log.revise(r, verdict.Unwanted)
 		return nil, 0
 	case s.Throttled:
+		if r.Kind != verdict.Throttled { // the hook has not been shown the server's wait
+			wait = cmp.Or(wait, r.Wait)
+		}
 		c.log.revise(r, verdict.Throttled)
 		r.Wait = wait
 	case r.Kind == verdict.Throttled && r.resp.StatusCode >= 500:

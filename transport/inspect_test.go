@@ -179,3 +179,13 @@ func TestDocumentedHookWaitsOutAThrottleButNotAnEmptyAccount(t *testing.T) {
 		r.WantBetween("the call took", a.Elapsed, 5*Sec, 6*Sec)
 	})
 }
+
+func TestThrottleThatInspectFindsKeepsTheServersWait(t *testing.T) {
+	for _, status := range []int{400, 500} {
+		hook := onBody("slow down", func(s *polite.Signal) { s.Throttled = true })
+		Play(t, polite.Policy{Inspect: hook}, Script(Status(status, "Retry-After", "20").With("slow down"), OK), func(r *Rig) {
+			r.WantStatus(r.Get(Site), 200)
+			r.WantBetween("the retry", r.Arrivals()[1], 20*Sec, 21*Sec)
+		})
+	}
+}
