@@ -67,12 +67,12 @@ func (b *Budget) estimate(cost int64) float64 {
 	return float64(cost) * b.mean() * max(b.answers, 1) / b.cost
 }
 
-// need returns how much must be left for an attempt to go.
-func (b *Budget) need(cost int64) float64 {
+// need returns how much must be left for an attempt with the given draw to go.
+func (b *Budget) need(draw float64) float64 {
 	if b.refill() == 0 { // a reserve would be lost at the reset
-		return min(b.estimate(cost), b.count.limit)
+		return min(draw, b.count.limit)
 	}
-	return min(caution*b.estimate(cost)+min(2*b.mean()+b.extra+b.count.limit/50, b.count.limit/4), b.count.limit)
+	return min(caution*draw+min(2*b.mean()+b.extra+b.count.limit/50, b.count.limit/4), b.count.limit)
 }
 
 // Check implements [Constraint].
@@ -81,7 +81,7 @@ func (b *Budget) Check(now time.Time, d *Demand) Hold {
 	if c.limit == 0 {
 		return Hold{}
 	}
-	want, refill := b.need(d.Cost), b.refill()
+	want, refill := b.need(b.estimate(d.Cost)), b.refill()
 	idle := d.Load.Unanswered == 0 && b.Strays.at(now) == 0 // then only another answer can tell more
 	if !idle {
 		want += caution * (b.estimate(max(b.charged-c.counted-b.void, 0)) + float64(b.Strays.at(now))*b.mean())
@@ -101,6 +101,10 @@ func (b *Budget) Check(now time.Time, d *Demand) Hold {
 		due = Later(c.at, c.resetAt).Add(quotaLife)
 	}
 	if !due.After(now) {
+		return Hold{}
+	}
+	// Size is too poor a measure to fail a call by, so with room for the average attempt the host decides.
+	if idle && (due.Sub(now) > d.MaxWait || d.Misses(due)) && b.level(now) >= b.need(b.mean()) {
 		return Hold{}
 	}
 	h := Hold{Cause: ByQuota, Until: b.Strays.reviewBy(now, due)}
@@ -144,7 +148,7 @@ func (b *Budget) Report(now time.Time, a *Attempt, o *Outcome) {
 	if o.Wait <= 0 {
 		o.Wait, o.quotaWait = max(o.Quota.Reset, 0), true
 		if refill := b.refill(); refill > 0 { // the request may be dearer than any before it
-			o.Wait = min(o.Wait, Seconds(max(2*float64(o.Quota.Remaining), b.need(a.Cost))/refill))
+			o.Wait = min(o.Wait, Seconds(max(2*float64(o.Quota.Remaining), b.need(b.estimate(a.Cost)))/refill))
 		}
 	}
 }
