@@ -101,9 +101,9 @@ func (i *inference) trialThrottled(answer hold, sentAt time.Time, heldBefore boo
 	}
 }
 
-// follow takes in any answer.
+// follow takes in any answer. With signatures "apart" would mean no pause at all, so there it stays open to doubt.
 func (i *inference) follow(credential string, throttled bool, sentAt, now time.Time) {
-	if i.counting == apart {
+	if i.counting == apart && i.lasting {
 		return
 	}
 	switch i.trend.note(credential, i.lasting, throttled, sentAt, now); {
