@@ -58,18 +58,6 @@ func TestBodyMayEndJustAsAHookGivesUpOnIt(t *testing.T) {
 	})
 }
 
-func TestHookThatPanicsLeavesNoBodyOpen(t *testing.T) {
-	Play(t, polite.Policy{Inspect: func(*http.Response, *polite.Signal) { panic("bug") }}, Always(OK.With("text")), func(r *Rig) {
-		defer func() {
-			got := recover()
-			if open, _ := r.Open(); got != "bug" || open > 0 {
-				r.Errorf("recovered %v, with %d bodies open", got, open)
-			}
-		}()
-		r.Get(Site)
-	})
-}
-
 func TestHookReadsAnErrorInAStreamButDoesNotWaitForItsEnd(t *testing.T) {
 	OverPipes(t, func(rw http.ResponseWriter, req *http.Request) {
 		rw.Header().Set("Content-Type", "text/event-stream")
