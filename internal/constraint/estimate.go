@@ -128,6 +128,9 @@ func (c *controller) estimateRate(f *finding, end point) float64 {
 		return max(rate, startRate/max(f.closed, 1))
 	case w.limit == 0 || w.bySlots:
 		return rate
+	case f.searching && f.attempts < shortCycle && Seconds(f.closed) > max(3*h.closed, shortestOutage):
+		// The first wave had not ended: only a route without a limit was served. So the first burst belongs to this cycle.
+		rate = max(rate, h.burst/f.seconds)
 	case f.early && h.early && f.attempts < shortCycle: // the limit has fallen, by more than such a cycle can show
 		return min(max(rate, 0.5*w.limit), 0.8*w.limit)
 	case f.early && f.attempts < shortCycle: // one such cycle may be the tail of the last wave
