@@ -265,7 +265,8 @@ func TestEachCredentialLearnsItsOwnLimit(t *testing.T) {
 					handlers = append(handlers, testserver.TokenBucket(rate, 5).Handler(RTT, tell))
 				}
 				server := func(h Hit) Reply { return handlers[h.Header.Get("Authorization")[0]-'0'](h) }
-				Play(t, polite.Policy{}, server, func(r *Rig) {
+				// Finding a bare limit of 2 a second or less can take more than the default attempts, with any credential or none.
+				Play(t, polite.Policy{Retry: polite.Retry{Attempts: 12}}, server, func(r *Rig) {
 					each(r, len(rates), len(rates), func(token int) Answer {
 						lost, end := each(r, workers, int(300*rates[token]), func(int) Answer { return r.GetAs(strconv.Itoa(token), Site) })
 						if lost > 0 || end > 375*Sec {

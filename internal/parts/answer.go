@@ -163,8 +163,12 @@ func (s *Set) shareOut(a *Answer, said constraint.Answer, v *Verdict) (shares []
 
 // inferLocked learns from an answer how the host counts credentials, and returns the hold that it may cause.
 func (s *Set) inferLocked(a *Answer, said constraint.Answer, refused bool) hold {
-	i, h, sentAt := &s.inference, holdOf(a, said, s.ownerLocked(a.Credential)), a.Call.Attempt(0).SentAt
-	if a.Status == 0 || a.Status >= 500 {
+	i, h, sentAt := &s.inference, holdOf(a, said), a.Call.Attempt(0).SentAt
+	telling := a.Status != 0 && a.Status < 500
+	if telling {
+		i.reopen(h)
+	}
+	if h.owner = s.ownerLocked(a.Credential); !telling {
 		return h
 	}
 	switch own := s.parts[Key{Credential: h.owner}]; {
@@ -200,9 +204,9 @@ func split(quotas hint.Quotas) (own hint.Quotas, draws []Draw, rest hint.Quotas)
 	return own, draws, rest
 }
 
-// holdOf describes the hold that an answer would cause, but for its end.
-func holdOf(a *Answer, said constraint.Answer, owner string) hold {
-	h, wait := hold{owner: owner, since: a.At}, said.Wait
+// holdOf describes the hold that an answer would cause, but for its owner and its end.
+func holdOf(a *Answer, said constraint.Answer) hold {
+	h, wait := hold{since: a.At}, said.Wait
 	if q, ok := a.Quotas.Binding(); ok && q.Remaining == 0 && q.Requests {
 		if h.spent = true; q.Reset > 0 {
 			wait = q.Reset

@@ -5,6 +5,10 @@ import "time"
 const (
 	// sameEnd is how far apart two answers may put the end of one wait, since servers round to seconds.
 	sameEnd = 2 * time.Second
+	// longWait is a wait that calls cannot sit out by default, so that sharing it by mistake would lose them.
+	longWait = 2 * time.Minute
+	// maxTwins is how many credentials may share a spent quota, as the tokens of one account do, before it is taken to bind all.
+	maxTwins = 32
 	// maxMet bounds the credentials among which one that comes again is looked for.
 	maxMet = 1024
 )
@@ -28,6 +32,8 @@ type inference struct {
 	hold     hold
 	trend    trend
 	lucky    bool // a trial was served that proved nothing
+	twins    int  // trials that have met the spent quota of another credential in a long wait
+	proven   bool // a trial has shown the counting, and for "together" in a long wait
 
 	met     map[string]bool // the credentials of recent calls, until one comes again
 	lasting bool            // one has, so they are no signatures
@@ -41,6 +47,8 @@ type hold struct {
 	named        time.Time // the end that the host gave, if any
 	spent        bool      // that is the reset of a quota
 }
+
+func (h hold) long() bool { return h.named.Sub(h.since) > longWait }
 
 // doubts reports whether a hold on another credential may apply to this one too.
 func (i *inference) doubts(now time.Time, owner string) bool {
@@ -81,7 +89,7 @@ func (i *inference) note(h hold) {
 // trialServed takes in a trial's success, as the hold that it would cause.
 func (i *inference) trialServed(answer hold) {
 	if i.lucky = true; !answer.spent && i.hold.named.Sub(answer.since) > sameEnd {
-		i.counting = apart
+		i.counting, i.proven = apart, true
 	}
 	if i.lasting || answer.spent {
 		i.hold = hold{}
@@ -95,22 +103,39 @@ func (i *inference) trialThrottled(answer hold, sentAt time.Time, heldBefore boo
 	shift, slack := answer.named.Sub(held.named), sameEnd+answer.since.Sub(sentAt)
 	switch {
 	case !answer.named.IsZero() && !held.named.IsZero() && (shift < -slack || shift > slack && answer.spent && held.spent):
-		i.counting = apart
+		i.counting, i.proven = apart, true
+	case answer.long() && answer.spent && i.lasting && i.twins < maxTwins:
+		i.twins++
 	case !heldBefore || answer.named.Sub(answer.since) > sameEnd:
-		i.counting = together
+		i.counting, i.proven = together, answer.long()
+	}
+}
+
+// reopen puts "together" in doubt again if an answer names a long wait, and only short ones have shown it.
+func (i *inference) reopen(answer hold) {
+	if i.counting == together && i.lasting && !i.proven && answer.long() {
+		i.counting, i.trend = unknown, trend{}
 	}
 }
 
 // follow takes in any answer. With signatures "apart" would mean no pause at all, so there it stays open to doubt.
 func (i *inference) follow(credential string, throttled bool, sentAt, now time.Time) {
-	if i.counting == apart && i.lasting {
+	trusted := i.counting == apart && i.lasting
+	if trusted && i.proven {
 		return
 	}
 	switch i.trend.note(credential, i.lasting, throttled, sentAt, now); {
 	case !throttled:
 	case i.trend.singlesOut():
-		i.counting = apart
-	case i.trend.wanders():
-		i.counting = together
+		i.suppose(apart)
+	case i.trend.hitsAll() || i.trend.wanders() && !trusted:
+		i.suppose(together)
+	}
+}
+
+// suppose notes a finding that no trial has shown.
+func (i *inference) suppose(c counting) {
+	if c != i.counting {
+		i.counting, i.proven = c, false
 	}
 }

@@ -2,6 +2,7 @@ package parts
 
 import (
 	"math"
+	"slices"
 	"time"
 )
 
@@ -21,6 +22,7 @@ type trend struct {
 	own, all   int       // answers to it, and to anyone, since the first of those
 	between    int       // answers since the latest
 	wandered   int
+	run        []string // the credentials that have been throttled since the latest success
 }
 
 // note takes in an answer to an attempt with the given credential. Unless
@@ -33,7 +35,11 @@ func (t *trend) note(credential string, lasting, throttled bool, sentAt, now tim
 		t.wandered = 0
 	}
 	if !throttled {
+		t.run = t.run[:0]
 		return
+	}
+	if len(t.run) < wanderings && !slices.Contains(t.run, credential) {
+		t.run = append(t.run, credential)
 	}
 	if t.between = 0; credential == t.credential {
 		t.again++
@@ -50,3 +56,6 @@ func (t *trend) singlesOut() bool {
 }
 
 func (t *trend) wanders() bool { return t.wandered >= wanderings }
+
+// hitsAll reports whether so many credentials have been throttled, with no success in between, that it can hardly be chance.
+func (t *trend) hitsAll() bool { return len(t.run) >= wanderings }
