@@ -10,7 +10,17 @@ import (
 
 // Shopify returns a policy for Shopify's Admin APIs. REST and GraphQL have separate buckets. GraphQL's is read
 // from each answer's body, in the unit "points", and a query that is throttled in a 200 is repeated once there is room.
-func Shopify() polite.Policy { return polite.Policy{Inspect: inspectShopify} }
+func Shopify() polite.Policy { return polite.Policy{Inspect: inspectShopify, Key: shopifyAPI} }
+
+// shopifyAPI sets GraphQL apart, so that a wait for its points holds up no REST call.
+func shopifyAPI(req *http.Request) string {
+	if isShopifyGraphQL(req.URL.Path) {
+		return "graphql"
+	}
+	return ""
+}
+
+func isShopifyGraphQL(path string) bool { return strings.HasSuffix(path, "/graphql.json") }
 
 type shopifyBody struct {
 	Data       json.RawMessage
@@ -25,7 +35,7 @@ type shopifyBody struct {
 }
 
 func inspectShopify(resp *http.Response, s *polite.Signal) {
-	if !strings.HasSuffix(pathOf(resp), "/graphql.json") {
+	if !isShopifyGraphQL(pathOf(resp)) {
 		for i := range s.Quotas {
 			s.Quotas[i].Bucket = "rest"
 		}

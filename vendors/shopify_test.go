@@ -49,6 +49,15 @@ func TestShopifyThrottledMutationWaitsUntilThereIsRoomAndRESTGoesOn(t *testing.T
 	})
 }
 
+func TestShopifyWaitAfterAGoodQueryHoldsUpNoREST(t *testing.T) {
+	Play(t, vendors.Shopify(), testvendor.Shopify(), func(r *Rig) {
+		shop(r).repeat(1, 1, shopGraphQL, query(900))
+		shop(r).wantPrompt(shopREST, "", testvendor.RTT)
+		r.WantBetween("the next query took", shop(r).repeat(1, 1, shopGraphQL, query(900)), 6*Sec, 8*Sec)
+		wantRefusals(r, 0, 0)
+	})
+}
+
 func TestShopifyQueryThatIsTooDearComesBackAtOnce(t *testing.T) {
 	Play(t, vendors.Shopify(), testvendor.Shopify(), func(r *Rig) {
 		shop(r).wantFinal(shopGraphQL, query(2000), 200, "MAX_COST_EXCEEDED")
