@@ -104,15 +104,19 @@ func (q *queue) prepare(ctx context.Context, c *call, e *queueEntry, stop *resul
 	if e.state != nil && e.state != state {
 		e.Move()
 		e.leaveLane()
-		e.identified = false
+		e.Costs, e.Terms, e.identified = nil, nil, false
 	}
 	e.state, e.breaker = state, state.breaker.For(pathOf(c.req))
 	e.SetBreaker(e.breaker)
 	e.Deadline, e.MaxWait, e.GuardWait = c.deadline, constraint.OrForever(c.maxWait(q.maxWait)), q.breakerWait
 	e.Priority, e.NoWait = c.override.Priority, c.override.NoWait
 
+	counted := c.current.queues[q.index].counted
+	if counted == nil && e.breaker == &state.breaker && state.lanes.Load() == nil {
+		return true // as for most calls, the host's own queue will do
+	}
 	e.introduce(c)
-	key := laneKey{limits: c.current.queues[q.index].counted, breaker: e.breaker, parts: e.plan(c)}
+	key := laneKey{limits: counted, breaker: e.breaker, parts: e.plan(c)}
 	limits := cmp.Or(key.limits, &noLimits)
 	byCost := limits.byCost || key.parts.ByCost()
 	var cost Cost
