@@ -94,6 +94,7 @@ func TestFirstProcessBackLeavesRoomForTheOthers(t *testing.T) {
 		w.between("hits while only one is back", len(w.press(2*time.Second, 2, a, b)), 38, 42)
 		slower.refusing.Store(false)
 		w.press(3*time.Second, 2, a, b)
+		time.Sleep(300 * time.Millisecond) // for the place in line that b has abandoned to lapse
 		w.between("hits of one alone, later", len(w.press(2*time.Second, 2, a)), 38, 42)
 	})
 }
