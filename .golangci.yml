@@ -18,6 +18,7 @@ linters:
         - (io.ReadCloser).Close
         - (net.Conn).Close
         - (net.Listener).Close
+        - (*github.com/polite/polite/filestore.Store).Close # each change is written as it is made
         # These have checked the error, and return it for further checks.
         - (*github.com/polite/polite/internal/testrig.Rig).WantError
         - (*github.com/polite/polite/internal/testrig.Rig).WantRefusal

@@ -32,22 +32,16 @@ func (b *Bell) ring() {
 	}
 }
 
-// bells are those that hang at one gate.
-type bells struct {
-	timed   []*Bell // of calls that wait for a fixed time
-	untimed []*Bell
-}
-
 // hangLocked has the gate that holds a refused call ring its bell, and tells r when to look again without that.
 func (q *Queue) hangLocked(now time.Time, b *Bell, f *forecast, r *Refusal) {
 	g := q.gates[f.gate]
-	if g.bells == nil {
-		g.bells = new(bells)
+	if g.returns == nil {
+		g.returns = new(returns)
 	}
-	list := &g.bells.untimed
+	list := &g.returns.untimed
 	if f.until.After(now) {
 		if r.Review = f.until; f.timed {
-			list = &g.bells.timed
+			list = &g.returns.timed
 		}
 	}
 	if len(*list) == cap(*list) {
@@ -57,16 +51,16 @@ func (q *Queue) hangLocked(now time.Time, b *Bell, f *forecast, r *Refusal) {
 	*list, r.Holder = append(*list, b), g
 }
 
-// ring rings the bells, but unless always is set it spares those that wait for a fixed time. bs may be nil.
-func (bs *bells) ring(always bool) {
-	if bs == nil {
+// ring rings the bells, but unless always is set it spares those that wait for a fixed time. r may be nil.
+func (r *returns) ring(always bool) {
+	if r == nil {
 		return
 	}
 	if always {
-		bs.untimed, bs.timed = append(bs.untimed, bs.timed...), nil
+		r.untimed, r.timed = append(r.untimed, r.timed...), nil
 	}
-	for _, b := range bs.untimed {
+	for _, b := range r.untimed {
 		b.ring()
 	}
-	bs.untimed = nil
+	r.untimed = nil
 }

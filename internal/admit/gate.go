@@ -32,7 +32,6 @@ type Gate struct {
 	now         time.Time // the latest time that the constraints were told
 	backlog     *backlog  // nil while no call waits
 	returns     *returns  // nil until it has refused a call that would not wait
-	bells       *bells    // nil until it has refused a call that has one
 }
 
 // Lock locks the gate and returns the time.
@@ -81,7 +80,7 @@ func (g *Gate) AmendLocked(a *constraint.Attempt, o *constraint.Outcome) {
 
 // ChangedLocked has every queue look at the gate again, and turn out the calls that would now wait in vain.
 func (g *Gate) ChangedLocked() {
-	g.bells.ring(true)
+	g.returns.ring(true)
 	if g.backlog == nil {
 		return
 	}
@@ -96,7 +95,7 @@ func (g *Gate) WakeLocked() { g.wakeLocked(true) }
 
 // wakeLocked is WakeLocked, but unless always is set it spares a queue that waits for a fixed time.
 func (g *Gate) wakeLocked(always bool) {
-	g.bells.ring(always)
+	g.returns.ring(always)
 	if first := g.firstLocked(); first != nil && (always || !first.timed) {
 		first.queue.waiting.head.wake()
 	}

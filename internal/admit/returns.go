@@ -9,10 +9,13 @@ import (
 // maxPromises bounds how far ahead turns are promised, since callers who are refused may never come back.
 const maxPromises = 1000
 
-// returns is what a gate needs to spread the times at which refused calls come back.
+// returns is what a gate needs to spread the times at which refused calls come back, or to call them back.
 type returns struct {
 	next       time.Time     // the earliest time that has not been promised
 	turnaround time.Duration // of recent attempts; zero: unknown
+
+	timed   []*Bell // of calls that wait for a fixed time
+	untimed []*Bell
 }
 
 // noteAnswer takes in how long an attempt took. r may be nil.
