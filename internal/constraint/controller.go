@@ -20,6 +20,8 @@ const (
 	denseWave = 3
 	// shortestOutage is how long a host must be shut for that to be more than a busy moment.
 	shortestOutage = 3 * time.Second
+	// steadying is how many successes must follow a run of refusals before calls stop saving their attempts.
+	steadying = 4
 )
 
 // A controller finds the rate or the concurrency that a host takes. docs/adaptive.md has the method.
@@ -33,6 +35,7 @@ type controller struct {
 	span     float64
 	progress float64 // of the climb, in spans
 	bySlots  bool
+	unsteady uint8 // rises with refusals that name no wait, and falls with successes
 
 	latency latency
 	cycle   cycle
@@ -86,6 +89,9 @@ func (c *controller) pointOf(a *Attempt) point {
 // refused takes in a refusal. It reports whether that counts as push-back, and whether it calls for a pause.
 func (c *controller) refused(now time.Time, a *Attempt, overloaded, told bool) (counts, pause bool) {
 	c.last = Later(c.last, now)
+	if !told {
+		c.unsteady = min(c.unsteady+steadying, 2*steadying)
+	}
 	w := &c.wave
 	if w.cutAt.IsZero() {
 		tolerant := c.noise.share > 0
@@ -127,6 +133,7 @@ func (c *controller) cut(now, resume time.Time, sent uint64) {
 func (c *controller) accepted(now time.Time, a *Attempt) (ended bool) {
 	c.latency.add(now.Sub(a.SentAt))
 	c.noise.accept()
+	c.unsteady = max(c.unsteady, 1) - 1
 	switch w := &c.wave; {
 	case w.cutAt.IsZero():
 		if c.rested(a) {
@@ -181,6 +188,11 @@ func (c *controller) climb(pressed bool) {
 	if pressed {
 		c.limit *= 1 + gain
 	}
+}
+
+// descending reports whether the rate is below that at which a search starts, and still meets wave after wave.
+func (c *controller) descending() bool {
+	return c.unsteady > steadying && !c.bySlots && c.limit < startRate
 }
 
 // rate returns the pace to keep, or zero. A concurrency has one too if the latency is steady,

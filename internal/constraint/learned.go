@@ -30,6 +30,7 @@ func (l *Learned) Check(now time.Time, d *Demand) Hold {
 		}
 	}
 	h := l.bucket.Check(now, d)
+	h.Wary = l.controller.descending()
 	if l.controller.bySlots || l.controller.estimate == 0 {
 		h.Bound = time.Time{} // such a rate changes too fast to refuse a call by it
 	}
