@@ -109,7 +109,13 @@ func (c *Call) terms(gate int) *constraint.Terms {
 
 func (c *Call) belongs() bool { return c.Belongs == nil || c.Belongs() }
 
-func (c *Call) rank() rank { return rank{priority: c.Priority, age: c.age} }
+// rank puts a call with a Bell behind those that wait in the queue. It has no place there, so its age would decide only when it raced one for a turn.
+func (c *Call) rank() rank {
+	if c.Bell != nil {
+		return rank{priority: c.Priority, age: c.age | 1<<63}
+	}
+	return rank{priority: c.Priority, age: c.age}
+}
 
 // Waits is time spent in a queue, by cause.
 type Waits []Wait
