@@ -128,7 +128,8 @@ func (s *storeClient) acquire(claim *admit.Claim) (bool, error) {
 	x.Admit, x.Concurrency, x.Spacing = true, s.slotsLocked(now), h.spacing.Gap()
 	x.Rate, x.Burst = s.wantedLocked(now)
 	if s.pastQuota {
-		x.Spacing = max(x.Spacing, h.quota.FleetGap(now, s.notes.admissions))
+		gap := h.quota.FleetGap(now, s.notes.admissions)
+		x.Spacing, s.pastQuota = max(x.Spacing, gap), gap > 0 // later answers may have moved the quota's end
 	}
 	if settings.Jitter > 0 {
 		x.Jitter = rand.N(settings.Jitter)
