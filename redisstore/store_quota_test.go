@@ -64,7 +64,7 @@ func TestFleetSpendsAQuotaWithoutARefusal(t *testing.T) {
 		latency time.Duration
 	}{
 		"anonymous":     {nil, "", 8, 50 * time.Millisecond},
-		"token":         {[]string{"Bearer secret"}, "", 25, 200 * time.Millisecond},
+		"token":         {[]string{"Bearer secret"}, "", quota / 40, 200 * time.Millisecond}, // the count begins with the second wave
 		"token, bucket": {[]string{"Bearer secret"}, "core", 8, 20 * time.Millisecond},
 		"one caller":    {[]string{"Bearer secret"}, "core", 1, 100 * time.Millisecond},
 	} {
