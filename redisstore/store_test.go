@@ -63,7 +63,7 @@ func TestLearnedRateIsShared(t *testing.T) {
 	inWorld(t, testserver.TokenBucket(5, 5).Handler(10*time.Millisecond, true), func(w *world) {
 		var p polite.Policy
 		w.press(time.Minute, 4, w.member(p), w.member(p)) // a younger estimate is still probed every few seconds
-		time.Sleep(time.Second) // for the host to have room for each newcomer's first request, which leaves as the lesson is read
+		time.Sleep(time.Second)                           // for the host to have room for each newcomer's first request, which leaves as the lesson is read
 		hits := w.press(10*time.Second, 4, w.member(p), w.member(p))
 		refused := 0
 		for _, hit := range hits {
