@@ -35,9 +35,7 @@ func (b *Bell) ring() {
 // hangLocked has the gate that holds a refused call ring its bell, and tells r when to look again without that.
 func (q *Queue) hangLocked(now time.Time, b *Bell, f *forecast, r *Refusal) {
 	g := q.gates[f.gate]
-	if g.returns == nil {
-		g.returns = new(returns)
-	}
+	g.makeReturnsLocked()
 	list := &g.returns.untimed
 	if f.until.After(now) {
 		if r.Review = f.until; f.timed {

@@ -31,7 +31,7 @@ type Gate struct {
 	load        constraint.Load
 	now         time.Time // the latest time that the constraints were told
 	backlog     *backlog  // nil while no call waits
-	returns     *returns  // nil until it has refused a call that would not wait
+	returns     *returns  // nil until it has refused a call that would not wait, or one with a Bell
 }
 
 // Lock locks the gate and returns the time.

@@ -34,12 +34,16 @@ func (r *returns) gap(share float64) time.Duration {
 	return time.Duration(share * float64(turnaround))
 }
 
-// promiseLocked returns a time for a call to come back, from earliest on and a gap after the one before.
-// It books nothing: other calls may take the room.
-func (g *Gate) promiseLocked(now, earliest time.Time, gap, maxWait time.Duration) time.Time {
+func (g *Gate) makeReturnsLocked() {
 	if g.returns == nil {
 		g.returns = new(returns)
 	}
+}
+
+// promiseLocked returns a time for a call to come back, from earliest on and a gap after the one before.
+// It books nothing: other calls may take the room.
+func (g *Gate) promiseLocked(now, earliest time.Time, gap, maxWait time.Duration) time.Time {
+	g.makeReturnsLocked()
 	at := constraint.Later(constraint.Later(now, earliest), g.returns.next)
 	if ahead := at.Sub(earliest); ahead/maxPromises > gap && ahead > maxWait {
 		at = earliest

@@ -1,12 +1,16 @@
 package parts
 
-import "time"
+import (
+	"time"
+
+	"github.com/polite/polite/internal/setting"
+)
 
 const (
 	// sameEnd is how far apart two answers may put the end of one wait, since servers round to seconds.
 	sameEnd = 2 * time.Second
 	// longWait is a wait that calls cannot sit out by default, so that sharing it by mistake would lose them.
-	longWait = 2 * time.Minute
+	longWait = setting.MaxWait
 	// maxTwins is how many credentials may share a spent quota, as the tokens of one account do, before it is taken to bind all.
 	maxTwins = 32
 	// maxMet bounds the credentials among which one that comes again is looked for.
